@@ -17,7 +17,9 @@ from steer_lm.vectors import Vectors
 
 
 @contextmanager
-def steer(model: Any, tokenizer: Any = None, **options: Any) -> Iterator[Vectors | None]:
+def steer(
+    model: Any, tokenizer: Any = None, *, allow_short_prompts: bool = False, **options: Any
+) -> Iterator[Vectors | None]:
     """Steer `model` inside a `with` block, which receives the vectors in use.
 
         with steer(model, tokenizer, year=2005):
@@ -32,10 +34,11 @@ def steer(model: Any, tokenizer: Any = None, **options: Any) -> Iterator[Vectors
         vectors = options["vectors"]
     else:
         steering = Steering.parse(**options)
+        steering.check_model(model.name_or_path)
         if tokenizer is None and not (steering.vectors or steering.is_off):
             raise InputError("Building vectors from phrases needs the model's tokenizer.")
         vectors = build_vectors(HFReader(model, lambda text: tokenizer.encode(text)), steering)
-    with inject(model, vectors, rows_are_texts=True):
+    with inject(model, vectors, refuse_short_rows=not allow_short_prompts):
         yield vectors
 
 

@@ -13,36 +13,50 @@ from steer_lm.errors import InputError
 from steer_lm.positions import PADDING, PositionTracker
 from steer_lm.vectors import Vectors
 
-_MARK = "_is_steered"
+_MARK = "_injected_vectors"
 
 
 @contextmanager
-def inject(model: Any, vectors: Vectors | None, rows_are_texts: bool = False) -> Iterator[None]:
+def inject(model: Any, vectors: Vectors | None, refuse_short_rows: bool = False) -> Iterator[None]:
     """Steer every call to `model` inside the block, and leave no trace after it.
 
-    If each row of a batch is one text, a text too short to be steered can be warned of.
+    `refuse_short_rows` suits calls in which each row of a batch is one text.
     """
     with ExitStack() as hooks:
+        tracker = None
         if vectors is not None:
             blocks = unsteered_blocks(model)
             vectors.check_fits(len(blocks), text_config(model.config).hidden_size)
             # A graph compiled earlier would never run hooks added now.
             hooks.enter_context(torch.compiler.set_stance("force_eager"))
-            setattr(blocks, _MARK, True)
+            setattr(blocks, _MARK, vectors)
             hooks.callback(delattr, blocks, _MARK)
             tracker = PositionTracker(model, blocks, hooks)
+            if refuse_short_rows:
+                refuse = partial(_refuse_short_rows, tracker, vectors.first_position)
+                hooks.enter_context(blocks[0].register_forward_pre_hook(refuse))
             for layer, rows in vectors.rows.items():
                 hook = _AddRows(rows, tracker)
                 hooks.enter_context(blocks[layer].register_forward_pre_hook(hook, with_kwargs=True))
             hooks.enter_context(blocks[-1].register_forward_hook(_RefuseOverflow(tracker)))
-            if rows_are_texts:
-                notice = partial(_notice_short_texts, tracker, vectors)
-                hooks.enter_context(blocks[-1].register_forward_pre_hook(notice))
+        # An unsteered baseline that overflows would make any steering look good.
+        if (tracker or model.dtype == torch.float16) and (head := model.get_output_embeddings()):
+            hooks.enter_context(head.register_forward_hook(_RefuseOverflow(tracker)))
         yield
 
 
-def _notice_short_texts(tracker: PositionTracker, vectors: Vectors, *_: Any) -> None:
-    vectors.warn_if_unreached(int(tracker.positions.amax(dim=1).min()) + 1)
+def _refuse_short_rows(tracker: PositionTracker, first_position: int, *_: Any) -> None:
+    ends = tracker.positions.amax(dim=1)
+    if ((ends != PADDING) & (ends < first_position)).any():
+        raise InputError(
+            f"Steering starts at token {first_position + 1}, so a shorter prompt's answer would "
+            "begin unsteered. Put a sentence or examples before it, use placement='front', or "
+            "accept that with allow_short_prompts=True."
+        )
+
+
+def injected_vectors(model: Any) -> Vectors | None:
+    return getattr(find_blocks(model), _MARK, None)
 
 
 def unsteered_blocks(model: Any) -> nn.ModuleList:
@@ -73,13 +87,21 @@ class _AddRows:
 
 
 class _RefuseOverflow:
-    def __init__(self, tracker: PositionTracker) -> None:
+    """Watches the last block, or the head, which also shows an overflow in the final norm."""
+
+    def __init__(self, tracker: PositionTracker | None) -> None:
         self._tracker = tracker
 
-    def __call__(self, block: nn.Module, args: Any, output: Any) -> None:
-        hidden = output if isinstance(output, torch.Tensor) else output[0]
-        is_padding = self._tracker.positions.to(hidden.device) == PADDING
-        if not (hidden.sum(dim=-1, dtype=torch.float32).isfinite() | is_padding).all():
+    def __call__(self, module: nn.Module, args: Any, output: Any) -> None:
+        values = output if isinstance(output, torch.Tensor) else output[0]
+        is_sound = values.sum(dim=-1, dtype=torch.float32).isfinite()
+        if is_sound.all():
+            return
+        if not self._tracker:
+            raise InputError(f"This model overflows {values.dtype}; use a wider dtype.")
+        # A head may be shown only the last positions.
+        positions = self._tracker.positions[:, -values.shape[-2] :].to(values.device)
+        if not (is_sound | (positions == PADDING)).all():
             raise InputError(
-                f"Steering overflows {hidden.dtype}. Lower the strength, or use a wider dtype."
+                f"Steering overflows {values.dtype}. Lower the strength, or use a wider dtype."
             )

@@ -8,14 +8,22 @@ import torch
 from torch import nn
 from transformers import Cache, PreTrainedModel
 
+from steer_lm.errors import InputError
+
 PADDING = -1
 _STATE_ARGUMENTS = ("cache", "past_key_values", "cache_params", "state")
 
 
+def generates_in_batches(config: Any) -> bool:
+    """transformers' RWKV reads padding as text, and mixes up the states of a batch's rows."""
+    return config.model_type != "rwkv"
+
+
 class PositionTracker:
-    def __init__(self, model: nn.Module, blocks: nn.ModuleList, hooks: ExitStack) -> None:
+    def __init__(self, model: Any, blocks: nn.ModuleList, hooks: ExitStack) -> None:
         self._outermost: nn.Module | None = None
         self._positions: torch.Tensor | None = None
+        self._config = model.config
         # Wrappers such as PEFT's skip the hooks of the model inside, so listen at every level.
         for module in model.modules():
             if isinstance(module, PreTrainedModel) and blocks in module.modules():
@@ -44,12 +52,17 @@ class PositionTracker:
         tokens = call["inputs_embeds"] if call.get("input_ids") is None else call["input_ids"]
         count = tokens.shape[1]
         mask, given = call.get("attention_mask"), call.get("position_ids")
+        state = next((call[name] for name in _STATE_ARGUMENTS if call.get(name) is not None), None)
+        if len(tokens) > 1 and state is not None and not generates_in_batches(self._config):
+            raise InputError(
+                f"transformers mixes up the rows of a batch when {self._config.model_type} "
+                "generates, with or without steering. Give it one prompt at a time."
+            )
         if isinstance(mask, torch.Tensor) and mask.ndim == 2:
             return (mask.long().cumsum(dim=1) * mask.long() + PADDING)[:, -count:]
         if given is not None:
             # Multimodal models stack several kinds of position, text first.
             return (given[0] if given.ndim == 3 else given).view(-1, count)
-        state = next((call[name] for name in _STATE_ARGUMENTS if call.get(name) is not None), None)
         return torch.arange(count, device=tokens.device)[None] + self._tokens_seen(state)
 
     def _tokens_seen(self, state: Any) -> int | torch.Tensor:

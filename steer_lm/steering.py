@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
 from steer_lm.errors import InputError, check_choice, explain, suggestion
+from steer_lm.model_names import base_model, is_same_model
 from steer_lm.stored import Stored
 
 Phrases = tuple[tuple[str, float], ...]
@@ -20,6 +21,7 @@ RECIPES: dict[str, tuple[Phrases, Phrases]] = {
 }
 PLACEMENTS = ("clear", "front")
 MAX_LAYER = 999
+CHANGED = " then changed"
 
 
 def recipe_phrases(recipe: str, layers: tuple[int, ...], is_clear: bool) -> Phrases:
@@ -83,6 +85,11 @@ def format_phrases(phrases: Phrases) -> str:
     return ";".join(f"{text}:{weight:.15g}" for text, weight in phrases)
 
 
+def changed_since_tuning(tuned_on: str) -> str:
+    """The questions stay on record, since the other options were still chosen on them."""
+    return f"{tuned_on.removesuffix(CHANGED)}{CHANGED}"
+
+
 class Steering(BaseModel):
     """What the user asked for. An option left at None is chosen from the model."""
 
@@ -98,6 +105,8 @@ class Steering(BaseModel):
     vectors: Path | None = None
     tuned_on: str | None = None
     """The questions these options were chosen on, as in `almanac/dev`."""
+    tuned_for: str | None = None
+    """The model they were chosen for, or `any`. A settings file supplies it."""
 
     @classmethod
     def parse(cls, **options: Any) -> Self:
@@ -107,14 +116,23 @@ class Steering(BaseModel):
         for name in (name for name, value in given.items() if value == ""):
             raise InputError(f"{name}= is empty; give it a value, or leave it out.")
         if (settings := given.pop("settings", None)) is not None:
-            saved = Settings.load(Path(str(settings)).expanduser())
-            given = saved.steering.model_dump(exclude_none=True) | given
+            return cls._over(Settings.load(Path(str(settings)).expanduser()), given)
         for name in given.keys() - cls.model_fields.keys():
             raise InputError(f"{name} is not a steering option.{suggestion(name, OPTIONS)}")
         try:
             return cls(**given)
         except ValidationError as error:
             raise InputError(explain(error)) from None
+
+    @classmethod
+    def _over(cls, settings: "Settings", given: dict[str, Any]) -> Self:
+        saved = settings.steering.model_dump() | {"tuned_for": settings.model}
+        steering = cls.parse(**saved | given)
+        overridden = given.keys() - {"year", "tuned_for"}
+        is_changed = any(getattr(steering, name) != saved[name] for name in overridden)
+        if is_changed and steering.tuned_on and "tuned_on" not in given:
+            return steering.replace(tuned_on=changed_since_tuning(steering.tuned_on))
+        return steering
 
     @field_validator("*", mode="before")
     @classmethod
@@ -161,6 +179,15 @@ class Steering(BaseModel):
     def check_year(self) -> None:
         if self.needs_year and self.year is None:
             raise InputError("There is no year to steer to; give one, such as 2005.")
+
+    def check_model(self, name: str) -> None:
+        if self.is_off or not self.tuned_for or self.tuned_for == "any":
+            return
+        if not any(is_same_model(self.tuned_for, each) for each in (name, base_model(name))):
+            raise InputError(
+                f"These settings were tuned for {self.tuned_for}, and the model is {name}. "
+                "Tune that model, or use them anyway with tuned_for=any."
+            )
 
     def check_depth(self, depth: int) -> None:
         if self.layers and self.layers[-1] >= depth:

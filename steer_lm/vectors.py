@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +16,7 @@ from safetensors import SafetensorError
 
 from steer_lm.errors import InputError, explain
 from steer_lm.files import read_bytes, write_atomically
-from steer_lm.steering import SteeringRecord, format_layers
+from steer_lm.steering import SteeringRecord, changed_since_tuning, format_layers
 
 FORMAT_VERSION = "1"
 _METADATA_KEY = "steer_lm"
@@ -57,6 +56,7 @@ class Vectors:
 
     @cached_property
     def first_position(self) -> int:
+        """What follows a text of this many tokens or fewer is predicted as if unsteered."""
         steered = (int(t) for rows in self.rows.values() for t in rows.any(dim=1).nonzero())
         return min(steered, default=0)
 
@@ -82,7 +82,11 @@ class Vectors:
             )
         scale = 1.0 if strength is None else strength
         rows = {layer: self.rows[layer] * scale for layer in layers or self.layers}
-        return type(self)(rows, {**self.origin, "strength": self.record().strength * scale})
+        record = self.record()
+        origin = {**self.origin, "strength": record.strength * scale}
+        if record.tuned_on and (scale != 1 or rows.keys() != self.rows.keys()):
+            origin["tuned_on"] = changed_since_tuning(record.tuned_on)
+        return type(self)(rows, origin)
 
     def check_fits(self, depth: int, width: int) -> None:
         for layer, rows in self.rows.items():
@@ -93,14 +97,6 @@ class Vectors:
                 )
             if not 0 <= layer < depth:
                 raise InputError(f"vectors hold layer {layer}; this model has 0 to {depth - 1}.")
-
-    def warn_if_unreached(self, prompt_length: int) -> None:
-        if prompt_length <= self.first_position:
-            warnings.warn(
-                f"Steering starts at token {self.first_position + 1}, so a shorter prompt's answer "
-                "begins unsteered. Put a sentence or examples before it, or use placement=front.",
-                stacklevel=1,
-            )
 
     def to_bytes(self) -> bytes:
         origin = json.dumps({"format_version": FORMAT_VERSION, **self.origin})

@@ -20,7 +20,9 @@ def test_settings_file_1(tmp_path):
         '{"format_version": 1, "model": "org/model",'
         ' "steering": {"layers": [4, 5], "strength": 2.0, "tuned_on": "almanac/dev"}}'
     )
-    expected = Steering.parse(layers="4-5", strength=2, tuned_on="almanac/dev")
+    expected = Steering.parse(
+        layers="4-5", strength=2, tuned_on="almanac/dev", tuned_for="org/model"
+    )
     assert Steering.parse(settings=tmp_path / "file") == expected
 
 

@@ -3,8 +3,8 @@
 import logging
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -13,11 +13,12 @@ from huggingface_hub.errors import HFValidationError
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import TemplateLM
 from lm_eval.models.utils import normalize_gen_kwargs
-from safetensors import SafetensorError
 
+from harness_ext.adapters.failures import explaining_memory
 from harness_ext.adapters.model_spec import DEFAULT_MODEL
 from harness_ext.adapters.options import parse_model_args, split_options
 from harness_ext.adapters.response_cache import use_own_table
+from harness_ext.adapters.short_prompts import ShortPrompts
 from harness_ext.task import GENERATION, Task
 from steer_lm.blocks import text_config
 from steer_lm.errors import InputError
@@ -28,16 +29,21 @@ from steer_lm.vectors import Vectors
 logger = logging.getLogger(__name__)
 
 SAMPLING = GENERATION | {"do_sample": True, "temperature": 1.0, "top_k": 0, "top_p": 1.0}
+_FOR_LESS_MEMORY = "Use batch_size=1, shorter prompts, a narrower dtype or more devices."
 
 
 class SteeredLM(TemplateLM):
     BACKEND: ClassVar[str]
 
-    def __init__(self, pretrained: Any = None, **options: Any) -> None:
+    def __init__(
+        self, pretrained: Any = None, allow_short_prompts: bool = False, **options: Any
+    ) -> None:
         self.steering, self._engine_args = split_options(options, self._engine_options())
+        self._short_prompts = ShortPrompts(allow_short_prompts)
         if pretrained is None:
             logger.warning("No pretrained model was named; using %s.", DEFAULT_MODEL)
         self._source = DEFAULT_MODEL if pretrained is None else pretrained
+        self.steering.check_model(self._name)
         self._vectors_by_year: dict[int | None, Vectors | None] = {}
         self._records: dict[str, dict[str, Any] | None] = {}
         super().__init__(pretrained=self._source, **self._engine_args)
@@ -81,6 +87,7 @@ class SteeredLM(TemplateLM):
 
     def steer(self, steering: Steering) -> SteeringRecord | None:
         """Use `steering` from now on. If it is refused, the earlier one stays."""
+        steering.check_model(self._name)
         vectors = build_vectors(self.reader, steering)
         self.steering, self._vectors_by_year = steering, {steering.year: vectors}
         self.set_cache_hook(self.cache_hook)
@@ -109,6 +116,10 @@ class SteeredLM(TemplateLM):
     ) -> list[str]:
         requests = _generation_requests(prompts, GENERATION, task_year)
         return self.generate_until(requests, disable_tqdm=not progress)
+
+    def reusing_layers(self) -> AbstractContextManager[object]:
+        """For prompts that are answered many times in a row, with only the steering changed."""
+        return nullcontext()
 
     def sample(self, prompts: Sequence[str], seed: int) -> list[str]:
         """One answer to each prompt, drawn at temperature 1. Repeat a prompt to get more."""
@@ -160,22 +171,20 @@ class SteeredLM(TemplateLM):
             by_year[doc.get("target_year")].append(index)
         # Any task without a year is refused before another has taken its time.
         vectors_by_year = {year: self.vectors(year) for year in by_year}
+        groups = {year: [requests[index] for index in by_year[year]] for year in by_year}
+        for year, vectors in vectors_by_year.items():
+            if vectors:
+                self._short_prompts.check(self, [request.args for request in groups[year]], vectors)
+                if year and (steered_to := vectors.record().year) not in (None, year):
+                    logger.warning("Steering to %d, but the task is about %d.", steered_to, year)
         results: dict[int, Any] = {}
         for year, indices in by_year.items():
-            group, vectors = [requests[index] for index in indices], vectors_by_year[year]
-            if vectors:
-                self._warn_of_surprises(vectors, group, year)
-            with self._injecting(vectors):
+            group, vectors = groups[year], vectors_by_year[year]
+            with explaining_memory(_FOR_LESS_MEMORY), self._injecting(vectors):
                 results.update(zip(indices, method(group, disable_tqdm=disable_tqdm), strict=True))
             for task_name in {request.task_name for request in group} - {None}:
                 self._records[task_name] = vectors.record().model_dump() if vectors else None
         return [results[index] for index in range(len(requests))]
-
-    def _warn_of_surprises(self, vectors: Vectors, group: list[Instance], year: int | None) -> None:
-        shortest = min((request.args[0] for request in group), key=len)
-        vectors.warn_if_unreached(len(self.tok_encode(shortest)))
-        if year and (steered_to := vectors.record().year) not in (None, year):
-            logger.warning("Steering to %d, but the task is about %d.", steered_to, year)
 
     def set_cache_hook(self, cache_hook: Any) -> None:
         if cache_hook.dbdict is not None:
@@ -184,7 +193,9 @@ class SteeredLM(TemplateLM):
             if not isinstance(self._source, str):
                 raise InputError("use_cache needs pretrained to be a name or a folder.")
             vectors = self.vectors()
-            steering = {"vectors": vectors and vectors.hash}
+            steering: dict[str, Any] = {"vectors": vectors and vectors.hash}
+            if self._short_prompts.allowed:
+                steering["allow_short_prompts"] = True
             use_own_table(cache_hook.dbdict, self._engine_args | self._describe() | steering)
         super().set_cache_hook(cache_hook)
 
@@ -202,9 +213,12 @@ class SteeredLM(TemplateLM):
         }
         return info | {"steer_lm": self._describe() | steerings}
 
+    @property
+    def _name(self) -> str:
+        return str(getattr(self._source, "name_or_path", self._source))
+
     def _describe(self) -> dict[str, str | None]:
-        name = self._source if isinstance(self._source, str) else self._source.name_or_path
-        source = {"pretrained": name, "revision": self._commit(name)}
+        source = {"pretrained": self._name, "revision": self._commit(self._name)}
         return {**source, "backend": self.BACKEND, **self._describe_engine()}
 
     def _commit(self, name: str) -> str | None:
@@ -215,20 +229,6 @@ class SteeredLM(TemplateLM):
             if isinstance(config, str) and not Path(name).is_dir():
                 return Path(config).parent.name
         return None
-
-
-@contextmanager
-def loading(part: str) -> Iterator[None]:
-    """Missing files, cut-off files and unknown options become messages."""
-    try:
-        yield
-    except (OSError, ValueError, SafetensorError) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{part} cannot be loaded: {cause}") from error
-    except TypeError as error:
-        if "unexpected keyword argument" not in str(error):
-            raise
-        raise InputError(f"{str(error).split()[-1]} is not an option of this model.") from error
 
 
 def _generation_requests(

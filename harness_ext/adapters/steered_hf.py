@@ -10,13 +10,15 @@ from typing import Any
 import torch
 from lm_eval.models.huggingface import HFLM
 
+from harness_ext.adapters.failures import loading
 from harness_ext.adapters.fast_hf import FastHFLM
-from harness_ext.adapters.steered import SteeredLM, loading
+from harness_ext.adapters.steered import SteeredLM
 from harness_ext.task import GENERATION
 from steer_lm.decoding.hardware import cpu_has_fast_bfloat16, free_memory
 from steer_lm.errors import InputError
 from steer_lm.hf import HFReader
 from steer_lm.injection import inject
+from steer_lm.positions import generates_in_batches
 from steer_lm.vectors import Vectors
 
 logger = logging.getLogger(__name__)
@@ -29,8 +31,13 @@ class SteeredHF(SteeredLM, FastHFLM):
 
     def __init__(self, pretrained: Any = None, **options: Any) -> None:
         best_device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-        super().__init__(pretrained, **{"device": str(best_device)} | options)
-        self._check_fits(self.config)
+        options.setdefault("device", str(best_device))
+        super().__init__(pretrained, **options)
+        # A model that is named was checked before its weights were loaded.
+        if not isinstance(self._source, str):
+            self._check_fits(self.config)
+        if not generates_in_batches(self.config):
+            self.batch_size_per_gpu = 1
         if self.backend != "causal":
             raise InputError("lm-eval takes this for an encoder-decoder model; add backend=causal.")
         # lm-eval shares out the questions only among GPUs.
@@ -48,12 +55,18 @@ class SteeredHF(SteeredLM, FastHFLM):
     def reader(self) -> HFReader:
         return HFReader(self.model, self.tok_encode)
 
+    def reusing_layers(self) -> AbstractContextManager[object]:
+        return self.decoder.reusing_layers() if self.decoder else super().reusing_layers()
+
     def sample(self, prompts: Sequence[str], seed: int) -> list[str]:
-        with self._injecting(self.vectors()):
-            answers = self._generate_fast([(prompt, GENERATION) for prompt in prompts], seed, False)
-        if None in answers:
-            return super().sample(prompts, seed)
-        return [str(answer) for answer in answers]
+        arguments = [(prompt, GENERATION) for prompt in prompts]
+        if vectors := self.vectors():
+            self._short_prompts.check(self, arguments, vectors)
+        with self._injecting(vectors):
+            answers = self._generate_fast(arguments, seed, False)
+        rest = [prompt for prompt, text in zip(prompts, answers, strict=True) if text is None]
+        plain = iter(super().sample(rest, seed) if rest else ())
+        return [next(plain) if text is None else text for text in answers]
 
     def apply_chat_template(self, *args: Any, **options: Any) -> str:
         if not (self.tokenizer.chat_template or self.chat_template_args.get("chat_template")):

@@ -15,16 +15,20 @@ if not find_spec("vllm"):
         "steered_hf works without it."
     )
 
+import torch
 from lm_eval.models.vllm_causallms import VLLM
 from transformers import AutoConfig
 from vllm import LLM, EngineArgs, SamplingParams
 from vllm.platforms import current_platform
 
 from harness_ext.adapters.aligned_vllm import AlignedVLLM
-from harness_ext.adapters.steered import SteeredLM, loading
+from harness_ext.adapters.failures import loading
+from harness_ext.adapters.steered import SteeredLM
 from steer_lm.blocks import text_config
 from steer_lm.vectors import Vectors
 from steer_lm.vllm.engine import Engine, steerable_options
+from steer_lm.vllm.failures import explaining_failures
+from steer_lm.vllm.probe import has_finite_logprobs
 
 
 class _OnSteerableEngine(AlignedVLLM):
@@ -47,7 +51,11 @@ class _OnSteerableEngine(AlignedVLLM):
         if str(options.get("batch_size")) == "1":
             options["batch_size"] = "auto"
         self._check_fits(_load_config(pretrained, options))
-        super().__init__(pretrained, **steerable_options(options))
+        with loading(f"The model {pretrained}"), explaining_failures():
+            super().__init__(pretrained, **steerable_options(options))
+            self._connect()
+
+    def _connect(self) -> None:
         self._engine: Any
         if self.data_parallel_size == 1:
             self._engine = Engine(self.model, self.lora_request)
@@ -62,7 +70,17 @@ class _OnSteerableEngine(AlignedVLLM):
         # Seeds set in this process do not reach the workers by themselves.
         if any(each.temperature for each in settings):
             self._engine.seed(random.getrandbits(31))
-        return self._engine.generate(prompts, settings, self._shows_progress)
+        if self._model_config.dtype != torch.float16:
+            return self._engine.generate(prompts, settings, self._shows_progress)
+        # Only its log-probabilities show that an answer came from NaN.
+        for each in settings:
+            each.logprobs = each.logprobs or 0
+        results = self._engine.generate(prompts, settings, self._shows_progress)
+        if not all(map(has_finite_logprobs, results)):
+            raise InputError(
+                "A prompt overflows torch.float16. Use a wider dtype, or lower any strength."
+            )
+        return results
 
 
 class SteeredVLLM(SteeredLM, _OnSteerableEngine):
@@ -79,11 +97,12 @@ class SteeredVLLM(SteeredLM, _OnSteerableEngine):
 
     @contextmanager
     def _injecting(self, vectors: Vectors | None) -> Iterator[None]:
-        try:
-            self._engine.steer(vectors)
-            yield
-        finally:
-            self._engine.steer(None)
+        with explaining_failures():
+            try:
+                self._engine.steer(vectors)
+                yield
+            finally:
+                self._engine.steer(None)
 
     def _run_steered(self, method: Any, requests: list[Any], disable_tqdm: bool) -> list[Any]:
         # lm-eval's own bar stands still while vLLM works through a batch of every request.
@@ -105,7 +124,7 @@ class SteeredVLLM(SteeredLM, _OnSteerableEngine):
 class VLLMReader:
     def __init__(self, engine: Engine, config: Any, encode: Any) -> None:
         self.depth, self.width = config.num_hidden_layers, config.hidden_size
-        self.encode, self.block_inputs = encode, engine.block_inputs
+        self.encode, self.block_inputs = encode, explaining_failures()(engine.block_inputs)
 
 
 def _load_config(pretrained: str, options: dict[str, Any]) -> Any:

@@ -61,6 +61,8 @@ class SteeringFlags:
     """A saved vector file instead of a recipe."""
     settings: Path | None = None
     """A file from `steer-lm tune`."""
+    tuned_for: str | None = None
+    """any, to use --settings on another model than the one they were tuned for."""
 
     def parse(self) -> Steering:
         return Steering.parse(**asdict(self))

@@ -22,5 +22,5 @@ def settings_file(
         spelt_out = steering.replace(**{name: getattr(record, name)})
         if hashes(spelt_out) == hashes(steering):
             steering = spelt_out
-    settings = Settings(model=public_name(spec.model), steering=steering)
+    settings = Settings(model=public_name(spec.model), steering=steering.replace(tuned_for=None))
     return f"{settings.model_dump_json(indent=1, exclude_none=True)}\n".encode()

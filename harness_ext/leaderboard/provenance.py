@@ -17,6 +17,7 @@ ADAPTER_OPTIONS = ("peft", "delta", "lora_local_path", "steer_path")
 PUBLIC_OPTIONS = (
     *ADAPTER_OPTIONS,
     "add_bos_token",
+    "allow_short_prompts",
     "attn_implementation",
     "autogptq",
     "enable_thinking",

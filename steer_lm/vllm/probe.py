@@ -1,6 +1,7 @@
 """Shows, on the running engine, that steering does what it should."""
 
-from typing import TYPE_CHECKING
+import math
+from typing import TYPE_CHECKING, Any
 
 import torch
 import vllm
@@ -40,6 +41,11 @@ def refuse_overflow(engine: "Engine", positions: int) -> None:
         raise InputError(
             f"Steering overflows {engine.config.dtype}. Lower the strength, or use a wider dtype."
         )
+
+
+def has_finite_logprobs(result: Any) -> bool:
+    steps = filter(None, [*(result.prompt_logprobs or ()), *result.outputs[0].logprobs])
+    return all(math.isfinite(entry.logprob) for step in steps for entry in step.values())
 
 
 def _find_fault(engine: "Engine") -> str | None:

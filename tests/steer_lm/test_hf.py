@@ -9,8 +9,6 @@ from tests import reference
 
 PROMPT = list(range(5, 25))
 
-pytestmark = pytest.mark.filterwarnings("ignore:Steering starts at token")
-
 
 def logits(model, tokens=PROMPT):
     with torch.no_grad():
@@ -37,27 +35,25 @@ def test_steered_logits_equal_the_reference(make_model, tokenizer, architecture)
 
 
 @pytest.mark.parametrize("use_cache", [True, False])
+@pytest.mark.parametrize("options", [{"placement": "front"}, {"allow_short_prompts": True}])
 def test_a_prompt_shorter_than_the_vector_is_steered_as_it_grows_beside_a_long_one(
-    make_model, tokenizer, architecture, use_cache
+    make_model, tokenizer, architecture, use_cache, options
 ):
     model, prompts = make_model(architecture), [[7], list(range(1, 41))]
-    with steer(model, tokenizer, year=2005) as vectors:
+    with steer(model, tokenizer, year=2005, **options) as vectors:
         batched = generate(model, prompts, use_cache=use_cache)
         alone = generate(model, prompts[:1], use_cache=use_cache)
     assert batched == [reference.generate(model, prompt, 12, vectors) for prompt in prompts]
     assert alone == batched[:1]
 
 
-@pytest.mark.filterwarnings("error:Steering starts at token")
-def test_exactly_the_prompts_that_end_before_the_steering_starts_are_warned_of(
-    make_model, tokenizer
-):
+def test_exactly_the_prompts_that_end_before_the_steering_starts_are_refused(make_model, tokenizer):
     model = make_model()
     plain = logits(model)
     with steer(model, tokenizer, year=2005) as vectors:
         count = vectors.first_position
         steered = logits(model, PROMPT[: count + 1])
-        with pytest.warns(UserWarning, match="begins unsteered"):
+        with pytest.raises(InputError, match=f"starts at token {count + 1}"):
             generate(model, [PROMPT, PROMPT[:count]])
     changed = (steered - plain[: count + 1]).abs().amax(dim=1) > 1e-3
     assert changed.tolist() == [False] * count + [True]
@@ -65,7 +61,7 @@ def test_exactly_the_prompts_that_end_before_the_steering_starts_are_warned_of(
 
 def test_a_hand_written_decoding_loop_with_a_cache_is_steered(make_model, tokenizer):
     model = make_model()
-    with steer(model, tokenizer, year=2005) as vectors, torch.no_grad():
+    with steer(model, tokenizer, year=2005, allow_short_prompts=True) as vectors, torch.no_grad():
         _, cache = model(torch.tensor([PROMPT[:2]])).to_tuple()
         rest = model(torch.tensor([PROMPT[2:]]), None, None, cache).logits[0]
     expected = reference.logits(model, PROMPT, vectors)[2:]
@@ -169,3 +165,24 @@ def test_float16_overflow_is_an_error_and_never_an_answer(make_model, tokenizer)
     model.get_input_embeddings().weight.data.fill_(float("inf"))
     with pytest.raises(InputError, match="overflows on the"), steer(model, tokenizer, year=2005):
         pass
+
+
+def test_overflow_on_padding_alone_is_no_error(make_model, tokenizer):
+    def spoil_padding(head, args):
+        return args[0].index_fill(1, torch.tensor([0]), torch.nan)
+
+    model, tokens = make_model().half(), torch.tensor([[0, *PROMPT]])
+    model.lm_head.register_forward_pre_hook(spoil_padding)
+    with steer(model, tokenizer, year=2005):
+        assert model(tokens, attention_mask=tokens != 0).logits[0, 1:].isfinite().all()
+        with pytest.raises(InputError, match="overflows"):
+            model(tokens)
+
+
+def test_rwkv_is_steered_alone_and_a_batch_is_refused_for_its_true_cause(make_model, tokenizer):
+    model = make_model("rwkv")
+    plain = generate(model, [PROMPT])
+    with steer(model, tokenizer, year=2005, strength=9):
+        assert generate(model, [PROMPT]) == generate(model, [PROMPT], use_cache=False) != plain
+        with pytest.raises(InputError, match=r"mixes up the rows .* one prompt at a time"):
+            generate(model, [PROMPT, PROMPT[::-1]])

@@ -67,3 +67,10 @@ def test_a_file_for_another_year_is_refused(file):
     Vectors({1: ROWS}, {"year": 2005}).save(file)
     with pytest.raises(InputError, match="steer to 2005"):
         load_vectors(Steering.parse(vectors=file, year=2020))
+
+
+def test_adjusted_vectors_no_longer_pass_for_the_tuned_ones():
+    tuned = Vectors({4: ROWS, 6: -ROWS}, {"tuned_on": "hog/dev"})
+    assert tuned.adjusted((4, 6), 1).record().tuned_on == "hog/dev"
+    for changed in (tuned.adjusted((4,), None), tuned.adjusted(None, 2).adjusted(None, 2)):
+        assert changed.record().tuned_on == "hog/dev then changed"

@@ -3,6 +3,7 @@
 import gc
 import os
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 
 import pytest
@@ -50,7 +51,7 @@ def start_vllm():
 
     @contextmanager
     def start(pretrained, **options):
-        lm = SteeredVLLM(pretrained, **ENGINE | options)
+        lm = SteeredVLLM(pretrained, **ENGINE | {"allow_short_prompts": True} | options)
         try:
             yield lm
         finally:
@@ -65,7 +66,7 @@ def start_vllm():
 def load_hf():
     from harness_ext.adapters.steered_hf import SteeredHF
 
-    return lambda pretrained, **options: SteeredHF(pretrained, dtype="float32", **options)
+    return partial(SteeredHF, dtype="float32", allow_short_prompts=True)
 
 
 @pytest.fixture(scope="session")

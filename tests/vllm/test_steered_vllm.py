@@ -12,6 +12,7 @@ from tokenizers.processors import TemplateProcessing
 from transformers import AutoTokenizer, GenerationConfig, T5Config
 from vllm import EngineArgs, SamplingParams
 
+from harness_ext.adapters.short_prompts import ShortPrompts
 from harness_ext.adapters.steered_vllm import SteeredVLLM
 from harness_ext.paths import TASKS_DIR
 from steer_lm.errors import InputError
@@ -181,6 +182,26 @@ def test_a_prompt_that_would_be_cut_is_refused(lm, steer_both):
     assert lm.loglikelihood(full)[0][0] < 0
 
 
+def test_requests_that_steering_cannot_reach_are_refused(lm, steer_both, monkeypatch):
+    steer_both(year=2005)
+    monkeypatch.setattr(lm, "_short_prompts", ShortPrompts(allowed=False))
+    # BOS is a token too.
+    unreached = "~" * (lm.vectors().first_position - 1)
+    assert len(lm.complete([unreached + "~"])) == 1
+    with pytest.raises(InputError, match="too late for 1 of 1"):
+        lm.complete([unreached])
+    for pair in [(unreached, "~"), ("", "~")]:
+        with pytest.raises(InputError, match="too late for 1 of 1"):
+            lm.loglikelihood([Instance("loglikelihood", {}, pair, 0)])
+
+
+def test_running_out_of_memory_in_a_step_is_a_message(lm, prompts, steer_both, monkeypatch):
+    steer_both(year=2005)
+    monkeypatch.setattr(lm.model.llm_engine, "step", lambda: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(InputError, match=r"vLLM is out of memory .* max_num_seqs"):
+        lm.complete(prompts)
+
+
 def test_refused_steering_leaves_the_model_unsteered(lm, hf, prompts, steer_both, tmp_path):
     steer_both(recipe="none")
     with pytest.raises(InputError, match="999"):
@@ -239,6 +260,7 @@ def test_plain_vllm_has_another_compile_cache(checkpoint):
         ("yaer=2005", "Did you mean year"),
         ("tensor_paralel_size=2", "Did you mean tensor_parallel_size"),
         ("worker_cls=my.Worker", "needs its own worker"),
+        ("max_model_len=99999", "cannot be loaded: .*max_model_len"),
         ("model=another", "with pretrained="),
     ],
 )

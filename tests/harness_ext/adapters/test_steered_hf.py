@@ -12,16 +12,16 @@ from transformers import AutoTokenizer
 from harness_ext.adapters.steered_hf import SteeredHF
 from harness_ext.facts.catalog import load_dataset
 from harness_ext.task import load_task
-from steer_lm import InputError, Steering, Vectors
+from steer_lm import InputError, Steering, Vectors, steer
 from steer_lm.decoding.hardware import cpu_has_fast_bfloat16
+from steer_lm.steering import Settings
 from tests import reference
 
 TASK = load_task(load_dataset("almanac"), year=2005).limited(3)
 PROMPTS = [*TASK.prompts(), "Who leads Japan?", "W"]
 PAIRS = [(prompt, ending) for prompt in PROMPTS for ending in (" Paris", " J.K. Rowling")]
 SHORT = {"until": ["\n"], "max_gen_toks": 8}
-
-pytestmark = pytest.mark.filterwarnings("ignore:Steering starts at token")
+WITH_SHORT_PROMPTS = {"year": 2005, "allow_short_prompts": True}
 
 
 def requests(*arguments):
@@ -51,7 +51,9 @@ def assert_equals_the_reference(lm):
 
 
 def test_every_architecture_equals_the_reference(make_model, tokenizer, architecture):
-    lm = SteeredHF(make_model(architecture), tokenizer=tokenizer, year=2005, batch_size=4)
+    lm = SteeredHF(
+        make_model(architecture), tokenizer=tokenizer, batch_size=4, **WITH_SHORT_PROMPTS
+    )
     assert_equals_the_reference(lm)
     steered = lm.loglikelihood(requests(*PAIRS))
     lm.steer(Steering(recipe="none"))
@@ -59,7 +61,7 @@ def test_every_architecture_equals_the_reference(make_model, tokenizer, architec
 
 
 def test_a_real_model_equals_the_reference(small_real_model):
-    lm = SteeredHF(small_real_model, year=2005, dtype="float32")
+    lm = SteeredHF(small_real_model, dtype="float32", **WITH_SHORT_PROMPTS)
     assert lm.decoder
     assert_equals_the_reference(lm)
 
@@ -153,9 +155,84 @@ def test_steering_to_another_year_than_the_tasks_is_said(tiny_checkpoint, caplog
     assert "Steering to 2010, but the task is about 2005." in caplog.text
 
 
-def test_a_prompt_that_ends_before_the_steering_starts_is_warned_of(tiny_checkpoint):
-    with pytest.warns(UserWarning, match="begins unsteered"):
-        SteeredHF(tiny_checkpoint, year=2005).loglikelihood(requests(*PAIRS))
+@pytest.mark.parametrize("architecture", ["llama", "bloom"])
+@pytest.mark.parametrize("options", [WITH_SHORT_PROMPTS, {"year": 2005, "placement": "front"}])
+def test_a_short_prompt_gives_the_same_alone_and_in_a_batch(make_checkpoint, architecture, options):
+    lm = SteeredHF(make_checkpoint(architecture), batch_size=8, **options)
+    assert lm.complete(PROMPTS)[-2:] == [lm.complete([prompt])[0] for prompt in PROMPTS[-2:]]
+    alone = [lm.loglikelihood(requests(pair))[0] for pair in PAIRS[-4:]]
+    assert_same_likelihoods(lm.loglikelihood(requests(*PAIRS))[-4:], alone)
+
+
+def test_exactly_the_requests_that_steering_cannot_reach_are_refused(tiny_checkpoint):
+    lm, plain = SteeredHF(tiny_checkpoint, year=2005), SteeredHF(tiny_checkpoint, recipe="none")
+    # Each tilde is one token.
+    unreached = "~" * lm.vectors().first_position
+    for ask in (lm.complete, lambda prompts: lm.sample(prompts, seed=0)):
+        with pytest.raises(InputError, match="too late for 1 of 2 requests, such as '~"):
+            ask([PROMPTS[0], unreached])
+        assert len(ask([unreached + "~"])) == 1
+
+    lenient = SteeredHF(tiny_checkpoint, **WITH_SHORT_PROMPTS)
+    for context, continuation in [(unreached, "~"), ("~", unreached), ("", unreached)]:
+        short, longer = requests((context, continuation)), requests((context, continuation + "~"))
+        with pytest.raises(InputError, match="allow_short_prompts=true"):
+            lm.loglikelihood(short)
+        assert_same_likelihoods(lenient.loglikelihood(short), plain.loglikelihood(short))
+        assert abs(lm.loglikelihood(longer)[0][0] - plain.loglikelihood(longer)[0][0]) > 0.01
+    assert lm.loglikelihood_rolling(requests(("~",)))[0] < 0
+
+
+def test_allowed_short_prompts_are_counted_in_the_log(tiny_checkpoint, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("harness_ext"), "handlers", [caplog.handler])
+    SteeredHF(tiny_checkpoint, **WITH_SHORT_PROMPTS).complete([*TASK.prompts(), "W"])
+    assert "1 of 4 answers begin unsteered" in caplog.text
+
+
+@pytest.mark.parametrize("architecture", ["llama", "bloom"])
+@pytest.mark.parametrize("part", ["final norm", "head"])
+@pytest.mark.parametrize("options", [{"year": 2005}, {"recipe": "none"}])
+def test_float16_overflow_after_the_last_block_is_an_error(
+    make_model, tokenizer, architecture, part, options
+):
+    model = make_model(architecture, tie_word_embeddings=False).half()
+    lm = SteeredHF(model, tokenizer=tokenizer, **options)
+    assert bool(lm.decoder) == (architecture == "llama")
+    norm = model.model.norm if lm.decoder else model.transformer.ln_f
+    (model.lm_head if part == "head" else norm).weight.data.sign_().mul_(60_000)
+    for method, asked in [
+        (lm.generate_until, generations(prompts=PROMPTS[:1])),
+        (lm.loglikelihood, requests(PAIRS[0])),
+    ]:
+        with pytest.raises(InputError, match=r"overflows torch\.float16"):
+            method(asked)
+
+
+def test_rwkv_answers_in_a_batch_as_it_does_alone(make_checkpoint):
+    options = {"pretrained": make_checkpoint("rwkv"), **WITH_SHORT_PROMPTS}
+    batched, alone = (SteeredHF(batch_size=size, **options) for size in (4, 1))
+    assert batched.generate_until(generations()) == alone.generate_until(generations())
+
+
+def test_settings_for_another_model_are_refused_wherever_they_come_in(tiny_checkpoint, tmp_path):
+    Settings(model="org/other", steering=Steering(layers=(1,))).save(file := tmp_path / "best.json")
+    options, refusal = {"settings": file, "year": 2005}, "tuned for org/other"
+    with pytest.raises(InputError, match=refusal):
+        SteeredHF(tiny_checkpoint, **options)
+    lm = SteeredHF(tiny_checkpoint, tuned_for="any", **options)
+    assert lm.vectors().layers == (1,)
+    with pytest.raises(InputError, match=refusal):
+        lm.steer(Steering.parse(**options).replace(year=2010))
+    with pytest.raises(InputError, match=refusal), steer(lm.model, lm.tokenizer, **options):
+        pass
+
+
+@pytest.mark.parametrize("architecture", ["llama", "bloom"])
+def test_running_out_of_memory_with_nothing_to_shrink_is_a_message(make_checkpoint, architecture):
+    lm = SteeredHF(make_checkpoint(architecture), recipe="none", batch_size=2)
+    lm.model.lm_head.register_forward_pre_hook(lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(InputError, match="Out of memory"):
+        lm.complete(PROMPTS)
 
 
 @pytest.mark.parametrize("method", ["generate_until", "loglikelihood"])
@@ -166,7 +243,9 @@ def test_running_out_of_memory_on_the_plain_path_halves_the_batch(make_model, to
 
     model = make_model("bloom")
     asked = generations() if method == "generate_until" else requests(*PAIRS)
-    small, large = (SteeredHF(model, tokenizer=tokenizer, year=2005, batch_size=n) for n in (2, 8))
+    small, large = (
+        SteeredHF(model, tokenizer=tokenizer, batch_size=n, **WITH_SHORT_PROMPTS) for n in (2, 8)
+    )
     with model.get_input_embeddings().register_forward_pre_hook(allocate_too_much):
         assert getattr(large, method)(asked) == getattr(small, method)(asked)
 
@@ -236,6 +315,24 @@ def test_samples_vary_and_repeat_with_their_seed(make_checkpoint, architecture):
     drawn = lm.sample(["Who"] * 3, seed=1)
     assert len(set(drawn)) > 1
     assert drawn == lm.sample(["Who"] * 3, seed=1) != lm.sample(["Who"] * 3, seed=2)
+
+
+def test_a_prompt_too_long_for_the_fast_path_leaves_the_other_samples_alone(make_checkpoint):
+    lm = SteeredHF(make_checkpoint("mistral", sliding_window=64), recipe="none")
+    *fitting, long = lm.sample(["Who", "What", PROMPTS[0]], seed=1)
+    assert fitting == lm.sample(["Who", "What"], seed=1)
+    assert [long] == lm.sample(PROMPTS[:1], seed=1)
+
+
+def test_a_vector_file_is_checked_once_for_a_named_and_for_a_loaded_model(
+    tiny_checkpoint, make_model, tokenizer, tmp_path, monkeypatch
+):
+    Vectors({1: torch.ones(2, 32)}).save(file := tmp_path / "vectors.safetensors")
+    read, load = [], Vectors.load
+    monkeypatch.setattr(Vectors, "load", lambda path: read.append(path) or load(path))
+    SteeredHF(tiny_checkpoint, vectors=file)
+    SteeredHF(make_model(), tokenizer=tokenizer, vectors=file)
+    assert read == [file, file]
 
 
 def test_the_commit_of_a_hub_model_is_known_without_a_network(tiny_checkpoint, tmp_path):
