@@ -20,6 +20,6 @@ def submit(run: Path, /, *, out: Path = DEFAULT_OUT, labels: LabelFlags = ANONYM
         Entries are written to OUT/entries.
     """
     for file, entry in submit_run(run, out, labels).items():
-        marks = f" Ranked apart: {'; '.join(entry.task.marks)}." if entry.task.marks else ""
+        marks = f" Ranked apart: {'; '.join(entry.marks)}." if entry.marks else ""
         print_line(f"{entry.title}: F1 {score_text(entry.metrics.f1)}.{marks}")
         print_line(f"  {file}")

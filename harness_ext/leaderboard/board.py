@@ -11,7 +11,7 @@ import jinja2
 
 from harness_ext.leaderboard import curves, paper, text
 from harness_ext.leaderboard.standings import Standing, Table, tabulate
-from harness_ext.leaderboard.store import entry_files, load_entries
+from harness_ext.leaderboard.store import entry_files, load_entries, refuse_entries_folder
 from harness_ext.leaderboard.text import Sheet, markdown
 from steer_lm.files import write_atomically
 
@@ -45,6 +45,7 @@ def stale_files(folder: Path) -> list[Path]:
 
 def render_board(folder: Path) -> dict[str, str]:
     """Each file's content, which depends on the entries alone."""
+    refuse_entries_folder(folder)
     tables = tabulate(load_entries(folder))
     return {
         "leaderboard.json": _as_json(tables),

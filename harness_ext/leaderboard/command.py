@@ -19,17 +19,24 @@ def reproducing_command(model: Model, method: Method, task: TaskInfo) -> str:
         "data": task.data,
         "subset": f"subset-{task.subset_hash[:8]}.json" if task.subset_hash else None,
     }
+    name = f"{task.dataset}_{method.prompt.template}"
     return shlex.join(
         [
             *("lm_eval", "--model", model.backend),
             *("--model_args", _spell(_model_arguments(model, method))),
-            *("--tasks", f"{task.dataset}_{method.prompt.template}"),
+            *("--tasks", name),
             *("--metadata", json.dumps(_given(metadata))),
             *_prompt_flags(method.prompt),
-            *(("--limit", str(task.questions)) if task.limited_from else ()),
+            *_question_flags(name, task),
             *("--log_samples", "--output_path", "run"),
         ]
     )
+
+
+def _question_flags(name: str, task: TaskInfo) -> list[str]:
+    if task.samples:
+        return ["--samples", json.dumps({name: task.samples})]
+    return ["--limit", str(task.questions)] if task.limited_from else []
 
 
 def _model_arguments(model: Model, method: Method) -> dict[str, Any]:

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, AwareDatetime, Field
+from pydantic import AfterValidator, AwareDatetime, Field, NonNegativeInt
 
 from harness_ext.leaderboard.intervals import Interval, paired_interval
 from harness_ext.leaderboard.method import Method, Part, Setting
+from steer_lm.steering import CHANGED
 
 Score = Annotated[float, Field(ge=0, le=1)]
 Year = Annotated[int, Field(ge=1000, le=9999)]
@@ -59,10 +60,13 @@ class TaskInfo(Part):
     """The number of questions answered."""
     limited_from: int | None = None
     """The size of the whole task, when only part of it was run."""
+    samples: list[NonNegativeInt] | None = None
+    """The positions in the task of the questions run, when those are not its first ones."""
 
     @property
     def marks(self) -> list[str]:
         """Why this is not a full run on a standard test set. Marked runs are ranked apart."""
+        picked = "picked " if self.samples else ""
         return [
             *([f"own data: {self.data}"] if self.dataset == "custom" else []),
             *([f"{self.split} split"] if self.split != "test" else []),
@@ -71,7 +75,7 @@ class TaskInfo(Part):
                 if self.subset_hash
                 else []
             ),
-            *([f"limited to {self.questions} questions"] if self.limited_from else []),
+            *([f"limited to {self.questions} {picked}questions"] if self.limited_from else []),
         ]
 
 
@@ -140,6 +144,12 @@ class Entry(Part):
         return self.method.details(self.task.year)
 
     @property
+    def marks(self) -> list[str]:
+        """The task's marks, and one more if answers were not decoded as the task declares."""
+        decoding = ", ".join(self.method.prompt.decoding)
+        return [*self.task.marks, *([f"own decoding: {decoding}"] if decoding else [])]
+
+    @property
     def exam(self) -> tuple[int, int, str, str]:
         """Equal for two entries exactly when they answer the same questions by the same rules."""
         ids = digest(sorted(prediction.id for prediction in self.predictions))
@@ -149,11 +159,13 @@ class Entry(Part):
     def slot(self) -> str:
         """Equal for two runs of the same thing, so that the later replaces the earlier."""
         method = [self.method.label, self.details]
-        return digest([self.model.model_dump(), method, self.task.model_dump(), self.exam])
+        # The exam tells samples apart, and an entry's file name must outlive a new field.
+        task = self.task.model_dump(exclude={"samples"})
+        return digest([self.model.model_dump(), method, task, self.exam])
 
     @property
     def is_tuned_on_its_questions(self) -> bool:
-        places = (place.partition("/") for place in self.method.tuned_on)
+        places = (place.removesuffix(CHANGED).partition("/") for place in self.method.tuned_on)
         return any(
             dataset == self.task.dataset and self.task.split in splits.split("+")
             for dataset, _, splits in places

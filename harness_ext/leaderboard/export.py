@@ -53,7 +53,7 @@ def _facts(entry: Entry) -> dict[str, Any]:
         "settings": entry.details,
         "preparation_seconds": entry.method.seconds,
         "tuned_on": " ".join(entry.method.tuned_on),
-        "marks": "; ".join(entry.task.marks),
+        "marks": "; ".join(entry.marks),
     }
 
 
@@ -85,7 +85,7 @@ def _as_csv(entries: Sequence[Entry]) -> str:
 
 
 def _evaluation_name(entry: Entry) -> str:
-    words = [entry.task.dataset, str(entry.task.year), entry.method.label, *entry.task.marks]
+    words = [entry.task.dataset, str(entry.task.year), entry.method.label, *entry.marks]
     return "_".join(map(slug, words))
 
 

@@ -1,5 +1,6 @@
 """A run on a folder from `steer-lm finetune` is fine-tuning of its base model, not a new model."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -9,9 +10,11 @@ from harness_ext.leaderboard.entry import Model
 from harness_ext.leaderboard.method import FineTuned
 from harness_ext.leaderboard.provenance import describe_model, public_name
 from steer_lm.errors import InputError
+from steer_lm.model_names import is_same_model
 from steer_lm.training.record import TrainingRecord
 
 _WEIGHTS_OPTIONS = ("peft", "lora_local_path", "pretrained")
+_COMMIT = re.compile("[0-9a-f]{40}")
 
 
 def describe_weights(
@@ -37,7 +40,25 @@ def describe_weights(
         base = {"pretrained": record.model, "revision": record.revision}
         info = {**info, "model_sha": None, "steer_lm": {**ours, **base}}
     rest = {other: value for other, value in arguments.items() if other != option}
-    return describe_model(backend, rest, info, name), _describe(record, folders[option])
+    model = describe_model(backend, rest, info, name)
+    if option != "pretrained":
+        _check_base(record, folders[option], model, [model.name, folders.get("pretrained")])
+    return model, _describe(record, folders[option])
+
+
+def _check_base(record: TrainingRecord, folder: str, model: Model, names: list[str | None]) -> None:
+    """An adapter loads onto any model of the right shape."""
+    if not any(name and is_same_model(record.model, name) for name in names):
+        raise InputError(
+            f"{folder} was trained on {record.model}, but ran on {model.name}. Run it on that "
+            "model, or if this is a copy of it, say so with --model-name."
+        )
+    revisions = {record.revision, model.revision}
+    if len(revisions) > 1 and all(_COMMIT.fullmatch(each or "") for each in revisions):
+        raise InputError(
+            f"{folder} was trained on another revision of {record.model}. "
+            f"Run it with revision={record.revision}."
+        )
 
 
 def _describe(record: TrainingRecord, folder: str) -> FineTuned:

@@ -9,6 +9,9 @@ from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
 _QUANTILE = (1 + CONFIDENCE) / 2
+# With fewer questions, the spread of the gains is too poor a guide by itself.
+_ENOUGH_QUESTIONS = 30
+_ROUNDING = 1e-5
 _Z = NormalDist().inv_cdf(_QUANTILE)
 
 
@@ -34,10 +37,12 @@ def score_interval(scores: ArrayLike) -> Interval:
 
 
 def paired_interval(before: ArrayLike, after: ArrayLike) -> Interval:
-    """Student's interval for the mean of `after - before`, question by question."""
+    """Student's interval for the mean of `after - before`, question by question.
+
+    It is widened where the gains are few or all equal, and would make it falsely narrow.
+    """
     gains = np.subtract(after, before, dtype=float)
-    mean, half = float(gains.mean()), float(_half_width(gains))
-    return Interval(mean, max(-1.0, mean - half), min(1.0, mean + half))
+    return Interval(float(gains.mean()), float(_lowest_mean(gains)), -float(_lowest_mean(-gains)))
 
 
 def ranks(runs: NDArray[np.float64]) -> list[int]:
@@ -46,11 +51,17 @@ def ranks(runs: NDArray[np.float64]) -> list[int]:
     A run beats another when their paired interval excludes zero, so close runs share a rank.
     """
     leads = (runs - run for run in runs)
-    return [1 + int((lead.mean(axis=-1) > _half_width(lead)).sum()) for lead in leads]
+    return [1 + int((_lowest_mean(lead) > 0).sum()) for lead in leads]
 
 
-def _half_width(gains: NDArray[np.float64]) -> NDArray[np.float64]:
-    count = gains.shape[-1]
+def _lowest_mean(gains: NDArray[np.float64]) -> NDArray[np.float64]:
+    count, mean = gains.shape[-1], gains.mean(axis=-1)
     if count < 2:
-        return np.full(gains.shape[:-1], np.inf)
-    return stdtrit(count - 1, _QUANTILE) * gains.std(axis=-1, ddof=1) / np.sqrt(count)
+        return np.full_like(mean, -1)
+    spread = gains.std(axis=-1, ddof=1)
+    student = mean - stdtrit(count - 1, _QUANTILE) * spread / np.sqrt(count)
+    # Clopper and Pearson's bound on the share of questions unlike any seen. Those may all be lost.
+    unseen = 1 - (1 - _QUANTILE) ** (1 / count)
+    widened = np.minimum(student, mean - unseen * (mean + 1))
+    is_telling = (spread > _ROUNDING) & (count >= _ENOUGH_QUESTIONS)
+    return np.maximum(-1, np.where(is_telling, student, widened))

@@ -37,8 +37,12 @@ class Prompt(Part):
             *([f"{self.shots} examples"] if self.shots != DEFAULT_SHOTS else []),
             *([f"{self.chat} chat"] if self.chat else []),
             *([f"told “{self.system_instruction}”"] if self.system_instruction else []),
-            *(f"{name}={value}" for name, value in sorted(self.generation.items())),
+            *self.decoding,
         ]
+
+    @property
+    def decoding(self) -> list[str]:
+        return [f"{name}={value}" for name, value in sorted(self.generation.items())]
 
 
 class Steered(Part, SteeringRecord):

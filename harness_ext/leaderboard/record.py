@@ -31,8 +31,13 @@ class Labels:
 ANONYMOUS = Labels()
 
 
-def describe_task(record: Mapping[str, Any], answered: int, data: object = None) -> TaskInfo:
-    """From `Task.record()`, the number of questions that were run, and the `data` option."""
+def describe_task(
+    record: Mapping[str, Any], answered: int, data: object = None, positions: Sequence[int] = ()
+) -> TaskInfo:
+    """From `Task.record()`, the number of questions that were run, and the `data` option.
+
+    `positions` says which were run, if they may not be the first.
+    """
     chosen_by = record["subset_chosen_by"]
     kept = ("dataset", "version", "year", "split", "data_hash", "subset_hash")
     return TaskInfo(
@@ -41,6 +46,7 @@ def describe_task(record: Mapping[str, Any], answered: int, data: object = None)
         subset_chosen_by=chosen_by and public_name(chosen_by),
         questions=answered,
         limited_from=record["questions"] if answered < record["questions"] else None,
+        samples=sorted(positions) if max(positions, default=0) >= answered else None,
     )
 
 

@@ -87,14 +87,14 @@ def tabulate(entries: Iterable[Entry]) -> list[Table]:
 def _marks(entries: Sequence[Entry]) -> dict[str, tuple[str, ...]]:
     """Each entry's marks, with one more if its questions are not those most entries answer."""
     marks = {}
-    for rivals in _group(entries, lambda e: (e.task.dataset, e.task.year, *e.task.marks)).values():
+    for rivals in _group(entries, lambda e: (e.task.dataset, e.task.year, *e.marks)).values():
         by_exam = _group(rivals, lambda entry: entry.exam)
         usual = max(by_exam, key=lambda exam: (exam[0], len(by_exam[exam]), by_exam[exam][-1].date))
         for exam, group in by_exam.items():
             version, _, data, ids = exam
             other = [f"other questions: version {version}, data {data[:8]}, ids {ids[:8]}"]
             for entry in group:
-                marks[entry.id] = (*entry.task.marks, *(other if exam != usual else []))
+                marks[entry.id] = (*entry.marks, *(other if exam != usual else []))
     return marks
 
 

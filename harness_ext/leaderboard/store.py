@@ -28,11 +28,20 @@ def save_entry(entry: Entry, folder: Path) -> Path:
 
 def prepare_folder(folder: Path) -> None:
     """Refuse now, not after a long run, a folder that cannot take entries or make a board."""
+    refuse_entries_folder(folder)
     try:
         (folder / "entries").mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
     load_entries(_json_files(folder / "entries"))
+
+
+def refuse_entries_folder(folder: Path) -> None:
+    """Whatever is written there is hidden from, or hides, the board of the folder above."""
+    if folder.resolve().name == "entries" and _json_files(folder):
+        raise InputError(
+            f"{folder} is for entries alone; name the folder above it, {folder.resolve().parent}."
+        )
 
 
 def slug(text: str) -> str:

@@ -19,7 +19,8 @@ from harness_ext.leaderboard.provenance import (
     describe_steering,
 )
 from harness_ext.leaderboard.record import ANONYMOUS, Labels, describe_task, make_entry
-from harness_ext.leaderboard.store import save_entry
+from harness_ext.leaderboard.store import refuse_entries_folder, save_entry
+from harness_ext.task import GENERATION
 from steer_lm.errors import InputError, explain
 from steer_lm.files import read_text
 
@@ -42,6 +43,7 @@ class _Sample(BaseModel):
 
 def submit(run: Path, out: Path, labels: Labels = ANONYMOUS) -> dict[Path, Entry]:
     """Save an entry for each of this project's tasks under `run`; a later run of one wins."""
+    refuse_entries_folder(out)
     files = [run] if run.is_file() else run.rglob("*.json")
     stamped = sorted((found[1], file) for file in files if (found := _STAMP.search(file.name)))
     if not stamped:
@@ -69,9 +71,9 @@ def _entries_of(file: Path, stamp: str, labels: Labels) -> Iterator[Entry]:
         if not (record := metadata.get("steer_lm")):
             continue
         samples_file = file.with_name(f"samples_{name}_{stamp}.jsonl")
-        questions, predictions = _read_samples(
-            samples_file, results["n-samples"][name]["effective"]
-        )
+        samples = _read_samples(samples_file, results["n-samples"][name]["effective"])
+        questions = [Question(each.doc.id, each.doc.question, each.doc.answers) for each in samples]
+        positions = [sample.doc_id for sample in samples]
         steering = describe_steering(_steering(file, results, name), labels.tuned_on)
         date = datetime.fromtimestamp(results["date"], UTC)
         model, finetuning = describe_weights(
@@ -79,11 +81,11 @@ def _entries_of(file: Path, stamp: str, labels: Labels) -> Iterator[Entry]:
         )
         yield make_entry(
             model=model,
-            method=Method.of(_prompt(record, results), steering, finetuning),
-            task=describe_task(record, len(questions), metadata.get("data")),
+            method=Method.of(_prompt(record, task_config, results), steering, finetuning),
+            task=describe_task(record, len(questions), metadata.get("data"), positions),
             years=range(record["years"][0], record["years"][1] + 1),
             questions=questions,
-            predictions=predictions,
+            predictions=[sample.filtered_resps[0] for sample in samples],
             environment=_environment(results),
             submitter=labels.submitter,
             date=date,
@@ -116,26 +118,32 @@ def _steering(file: Path, results: Mapping[str, Any], task: str) -> Mapping[str,
     raise InputError(f"{file} does not say whether {task} was steered. Run it again.")
 
 
-def _prompt(record: Mapping[str, Any], results: Mapping[str, Any]) -> Prompt:
+def _prompt(
+    record: Mapping[str, Any], task_config: Mapping[str, Any], results: Mapping[str, Any]
+) -> Prompt:
     layout = "multiturn" if results.get("fewshot_as_multiturn") else "single-turn"
-    generation = _as_options(results["config"].get("gen_kwargs"))
     return Prompt.model_validate(
         {
             "template": record["template"],
             "shots": record["shots"],
             "chat": layout if results.get("chat_template") is not None else None,
             "system_instruction": results.get("system_instruction"),
-            # API backends take headers and keys here too, and those are text.
-            "generation": {
-                name: value
-                for name, value in generation.items()
-                if name == "until" or isinstance(value, int | float)
-            },
+            "generation": _own_decoding(task_config["generation_kwargs"]),
         }
     )
 
 
-def _read_samples(file: Path, expected: int) -> tuple[list[Question], list[str]]:
+def _own_decoding(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """API backends take headers and keys here too, so other text shows only by its name."""
+    declared = GENERATION | {"temperature": 0}
+    return {
+        name: value if name == "until" or isinstance(value, int | float) else "withheld"
+        for name, value in settings.items()
+        if value != declared.get(name)
+    }
+
+
+def _read_samples(file: Path, expected: int) -> list[_Sample]:
     if not file.is_file():
         raise InputError(f"{file} is missing. Predictions are kept by `{_HOW}`.")
     samples = []
@@ -147,9 +155,9 @@ def _read_samples(file: Path, expected: int) -> tuple[list[Question], list[str]]
             raise InputError(f"{file}, line {number}: {explain(error)}") from None
     if len(samples) != expected:
         raise InputError(f"{file} holds {len(samples)} predictions, but the run made {expected}.")
-    samples.sort(key=lambda sample: sample.doc_id)
-    questions = [Question(each.doc.id, each.doc.question, each.doc.answers) for each in samples]
-    return questions, [sample.filtered_resps[0] for sample in samples]
+    if len({sample.doc_id for sample in samples}) < len(samples):
+        raise InputError(f"{file} numbers two questions alike. Name each once in --samples.")
+    return sorted(samples, key=lambda sample: sample.doc_id)
 
 
 def _environment(results: Mapping[str, Any]) -> Environment:

@@ -101,6 +101,10 @@ def _task_problems(entry: Entry, task: Task) -> Iterator[str]:
         yield f"missing questions: {some(missing)}"
     if info.limited_from not in (None, len(texts)):
         yield f"task.limited_from is {info.limited_from}, but the task has {len(texts)} questions"
+    positions = [position for position, id_ in enumerate(texts) if id_ in answered]
+    if info.limited_from and positions != (info.samples or list(range(len(positions)))):
+        claim = "those of task.samples" if info.samples else "the task's first"
+        yield f"its questions are not {claim}"
 
 
 def _score_problems(entry: Entry, task: Task) -> Iterator[str]:

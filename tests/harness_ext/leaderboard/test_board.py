@@ -10,6 +10,7 @@ from harness_ext.leaderboard.board import build_board, stale_files
 from harness_ext.leaderboard.paper import reported_results
 from harness_ext.leaderboard.standings import tabulate
 from harness_ext.leaderboard.store import save_entry
+from steer_lm.steering import changed_since_tuning
 
 FILES = ("leaderboard.json", "leaderboard.md", "index.html")
 
@@ -63,6 +64,22 @@ def test_an_entry_tuned_on_the_test_questions_takes_no_rank(entry_of):
     assert tabulate([entry_of(steering={"tuned_on": "almanac/test"})])[0].rows[0].tuned_on == (
         "almanac/test"
     )
+
+
+def test_changing_an_option_does_not_hide_tuning_on_the_test_questions(entry_of):
+    (table,) = tabulate([entry_of(steering={"tuned_on": changed_since_tuning("almanac/test")})])
+    assert places(table) == {"steering": "unranked"}
+
+
+@pytest.mark.parametrize(
+    "command", ["board", "board --check", "submit run --out", "compare --model absent --out"]
+)
+def test_nothing_is_written_among_the_entries(entry_of, folder_of, steer_lm, command):
+    folder = folder_of(entry_of())
+    before = list(folder.rglob("*"))
+    code, output = steer_lm(*command.split(), folder / "entries")
+    assert (code, f"the folder above it, {folder}." in output) == (2, True)
+    assert list(folder.rglob("*")) == before
 
 
 def test_the_files_show_score_cost_and_the_paper_apart(entry_of, folder_of, steer_lm):

@@ -42,6 +42,12 @@ def test_the_published_schema_is_current():
     assert json.loads(SCHEMA.read_bytes()) == json.loads(entry_schema()), hint
 
 
+def test_published_entries_still_open_and_keep_their_file_names(tmp_path):
+    for file in sorted((SCHEMA.parent / "entries").iterdir())[::10]:
+        (entry,) = load_entries(file)
+        assert save_entry(entry, tmp_path).name == file.name
+
+
 def test_an_entry_holds_no_gold_answer(entry_of):
     text = entry_of(right=(), limit=5).model_dump_json()
     gold = [question.answers.get(2010, ()) for question in load_dataset("almanac").split("test")]

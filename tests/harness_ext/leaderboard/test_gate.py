@@ -37,6 +37,13 @@ def test_the_verdict_follows_the_margin_and_the_interval(entry_of, check, right,
     assert check([before], [after], *flags)[0] == code
 
 
+@pytest.mark.parametrize(("questions", "code"), [(2, 3), (5, 3), (6, 1)])
+def test_losing_every_answer_is_a_regression_when_the_sign_test_says_so(
+    entry_of, check, questions, code
+):
+    assert check([entry_of(limit=questions)], [entry_of((), limit=questions)])[0] == code
+
+
 def test_exact_fails_on_a_changed_answer_that_scores_the_same(entry_of, check):
     assert check([entry_of()], [entry_of(wrong="nobody else")], "--exact")[0] == 1
 

@@ -61,6 +61,26 @@ def test_one_question_proves_no_gain():
     assert paired_interval([0], [1]) == (1, -1, 1)
 
 
+def test_equal_gains_leave_room_for_questions_that_were_not_asked():
+    unseen = stats.binomtest(0, 170).proportion_ci(0.95).high
+    assert paired_interval([0.5] * 170, [0.5] * 170) == pytest.approx((0, -unseen, unseen))
+    # These gains differ by rounding alone.
+    before = np.linspace(0, 0.5, 170).round(6)
+    assert paired_interval(before, before + 0.01).low == pytest.approx(0.01 - 1.01 * unseen)
+
+
+@pytest.mark.parametrize("questions", [2, 5, 10, 29])
+@pytest.mark.parametrize("chances", [(0.02, 0.9, 0.08), (0.1, 0.1, 0.8), (0.4, 0.2, 0.4)])
+def test_a_paired_interval_on_few_questions_still_covers_the_true_gain(questions, chances):
+    gains = np.random.default_rng(0).choice([-1, 0, 1], (TRIALS // 4, questions), p=chances)
+    intervals = (paired_interval(0 * row, row) for row in gains)
+    assert coverage(intervals, chances[2] - chances[0]) >= 0.93
+
+
+def test_two_questions_rank_nothing():
+    assert ranks(np.array([[0.0, 0.0], [1.0, 1.0]])) == [1, 1]
+
+
 def test_runs_that_cannot_be_told_apart_share_a_rank():
     runs = np.array([np.arange(100) < right for right in (20, 60, 61, 60)], dtype=float)
     assert ranks(runs) == [4, 1, 1, 1]

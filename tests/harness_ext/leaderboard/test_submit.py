@@ -11,6 +11,7 @@ from threading import Thread
 import pytest
 from lm_eval.__main__ import cli_evaluate
 
+from harness_ext.leaderboard.standings import tabulate
 from harness_ext.leaderboard.store import load_entries
 from harness_ext.leaderboard.submit import submit
 from harness_ext.scores import METRICS
@@ -119,6 +120,43 @@ def test_whatever_changes_the_prompt_is_recorded_and_repeated(lm_eval, steer_lm,
     shutil.rmtree("run")
     (again,) = submit(lm_eval(entry.command), tmp_path).values()
     assert substance(again) == substance(entry)
+
+
+def test_picked_questions_are_recorded_repeated_and_never_pass_for_the_first(
+    lm_eval, steer_lm, forge, tmp_path
+):
+    def run_on(positions):
+        shutil.rmtree("run", ignore_errors=True)
+        picks = shlex.quote(json.dumps({"almanac_relative": positions}))
+        line = command().replace("--limit 3", f"--samples {picks}")
+        return next(iter(submit(lm_eval(line), Path("out")).values()))
+
+    first, picked = run_on([0, 1, 2]), run_on([9, 2, 5])
+    assert (first.marks, first.task.samples) == (["limited to 3 questions"], None)
+    assert (picked.marks, picked.task.samples) == (["limited to 3 picked questions"], [2, 5, 9])
+    assert (len(load_entries(Path("out"))), steer_lm("validate", "out")[0]) == (2, 0)
+    shutil.rmtree("run")
+    (again,) = submit(lm_eval(picked.command), Path("out")).values()
+    assert again.slot == picked.slot
+
+    code, output = steer_lm("validate", forge(picked, lambda e: e["task"].update(samples=None)))
+    assert (code, "not the task's first" in output) == (1, True)
+    with pytest.raises(InputError, match="Name each once"):
+        run_on([1, 1, 2])
+
+
+def test_runs_with_their_own_decoding_are_ranked_apart(lm_eval, tmp_path):
+    for settings in (
+        {"do_sample": False, "temperature": 0},
+        {"max_gen_toks": 5},
+        {"bad_words_ids": [[7]]},
+    ):
+        run = lm_eval(command(flags=f"--gen_kwargs {shlex.quote(json.dumps(settings))}"))
+    assert [table.marks[1:] for table in tabulate(submit(run, tmp_path).values())] == [
+        [],
+        ["own decoding: bad_words_ids=withheld"],
+        ["own decoding: max_gen_toks=5"],
+    ]
 
 
 def test_a_run_answered_wholly_from_the_cache_is_still_known_as_steered(lm_eval, tmp_path):

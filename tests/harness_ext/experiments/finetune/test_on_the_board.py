@@ -2,14 +2,18 @@ import json
 import shlex
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from lm_eval.__main__ import cli_evaluate
 
 from harness_ext.cli import main
+from harness_ext.leaderboard.finetuned import describe_weights
 from harness_ext.leaderboard.standings import tabulate
 from harness_ext.leaderboard.store import load_entries
 from harness_ext.leaderboard.text import duration
+from steer_lm.errors import InputError
+from steer_lm.steering import Settings, Steering
 from steer_lm.training.record import RECORD_NAME, TrainingRecord
 
 TRAINING = [
@@ -65,6 +69,29 @@ def test_submit_files_a_run_under_the_base_model_as_fine_tuning(
     record.model_copy(update={"date": datetime.now(UTC)}).save(tmp_path / "tuned" / RECORD_NAME)
     assert main(["submit", "run", "--out", "board"]) == 2
     assert "trained after this run" in capsys.readouterr().err
+
+
+def test_an_adapter_is_filed_only_under_the_model_it_was_trained_on(steer_lm, learner, tmp_path):
+    assert steer_lm("finetune --year 2005 --out tuned --weights lora", *TRAINING) == 0
+    for option in ("peft", "lora_local_path"):
+        elsewhere = {"pretrained": "org/other", option: "tuned"}
+        with pytest.raises(InputError, match=f"trained on {learner}, but ran on org/other"):
+            describe_weights("hf", elsewhere, {})
+        assert describe_weights("hf", elsewhere, {}, name=Path(learner).name)[1].lora
+
+    record = TrainingRecord.find("tuned").model_copy(update={"revision": "a" * 40})
+    record.save(tmp_path / "tuned" / RECORD_NAME)
+    arguments = {"pretrained": f"org/{Path(learner).name}", "peft": "tuned"}
+    assert describe_weights("hf", arguments, {"model_sha": "a" * 40})[1].lora
+    with pytest.raises(InputError, match="another revision"):
+        describe_weights("hf", arguments, {"model_sha": "b" * 40})
+
+
+def test_settings_tuned_for_a_model_serve_its_fine_tuned_checkpoint(steer_lm, learner, tmp_path):
+    Settings(model=Path(learner).name, steering=Steering(layers=(1,))).save(tmp_path / "best.json")
+    command = "compare --year 2005 --methods finetuning+steering --settings best.json --out board"
+    assert steer_lm(command, "--weights", "full", *TRAINING) == 0
+    assert load_entries(tmp_path / "board")[0].method.steering.layers == "1"
 
 
 @pytest.mark.parametrize("weights", ["lora", "full"])
