@@ -78,9 +78,7 @@ def load_task(
     """The questions of `split` that have an answer in `year`, and their prompts."""
     template, split = check_choice("template", template, TEMPLATES), read_split(split)
     year = dataset.default_year if year is None else parse_year(year)
-    if year not in dataset.years:
-        first, last = dataset.years[0], dataset.years[-1]
-        raise InputError(f"year={year} is outside {dataset.name}, which covers {first} to {last}.")
+    _check_year(dataset, year)
     if dataset.name == "taqa1000" and split == "test" and subset is None:
         raise InputError("taqa1000 needs subset=FILE; `steer-lm subset` writes that file.")
 
@@ -114,11 +112,29 @@ def load_task(
     )
 
 
+def _check_year(dataset: Dataset, year: int) -> None:
+    if year in dataset.years:
+        return
+    first, last = dataset.years[0], dataset.years[-1]
+    message = f"year={year} is outside {dataset.name}, which covers {first} to {last}."
+    if dataset.name == "custom" and year > last:
+        message += (
+            f" An open end runs only to the file's last year. If those answers hold in {year}, "
+            f"write {year} as the end of one of them."
+        )
+    raise InputError(message)
+
+
 def _declaration(dataset: str, template: str) -> dict[str, Any]:
-    path = TASKS_DIR / dataset / f"{dataset}_{template}.yaml"
-    if not path.is_file():
-        raise InputError(f"The {dataset} dataset has no {template} task.")
-    return yaml.safe_load(path.read_bytes())
+    name = f"{dataset}_{template}"
+    file = Path(dataset, f"{name}.yaml")
+    if not (TASKS_DIR / file).is_file():
+        raise InputError(f"The {dataset} dataset has no {template} task (no tasks/{file}).")
+    declaration = yaml.safe_load((TASKS_DIR / file).read_bytes())
+    # lm-eval goes by these, so a copy that kept them would stand in for its original.
+    if (declaration["task"], declaration["tag"]) != (name, dataset):
+        raise InputError(f"tasks/{file} must say `task: {name}` and `tag: {dataset}`.")
+    return declaration
 
 
 def _in_subset(dataset: Dataset, split: str, subset: Subset) -> list[Question]:

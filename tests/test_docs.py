@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -47,6 +49,22 @@ def test_the_commands_run(name, tiny_checkpoint, tmp_path, monkeypatch):
         elif program == "lm_eval":
             monkeypatch.setattr(sys, "argv", [program, *arguments, "--limit", "2"])
             cli_evaluate()
+
+
+def test_a_dataset_is_added_as_described(tiny_checkpoint, tmp_path):
+    for folder in ("harness_ext", "tasks"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    (tmp_path / "tasks/data/popes.csv").write_text("question,answer,from,to\nWho?,Pius,1939,1957\n")
+    (script,) = blocks(ROOT / "docs/architecture.md", "sh")
+    subprocess.run(["sh", "-e", "-c", script], cwd=tmp_path, check=True)
+    # The start-up hook has already imported the installed package.
+    program = (
+        "import os, harness_ext; harness_ext.__path__ = [os.path.abspath('harness_ext')]\n"
+        "from harness_ext.cli import main; raise SystemExit(main())"
+    )
+    flags = ["--dataset=popes", f"--model={tiny_checkpoint}", "--methods=relative,explicit"]
+    subprocess.run([sys.executable, "-c", program, "compare", *flags], cwd=tmp_path, check=True)
+    assert len(list(tmp_path.glob("steer-lm-out/entries/*_popes_1957_*.json"))) == 2
 
 
 def test_the_python_examples_run(tiny_checkpoint, tmp_path, monkeypatch, capsys):

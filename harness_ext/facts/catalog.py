@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from harness_ext.facts import hog, taqa
@@ -27,20 +27,29 @@ def _by_split(read: Callable[[], list[Question]]) -> Callable[[str], list[Questi
     return lambda split: [question for question in read_once() if question.split == split]
 
 
-def _built_in(name: str) -> Dataset:
-    split = _by_split(lambda: read_table(TASKS_DIR / "data" / f"{name}.csv"))
-    return Dataset(name, range(2000, 2024), 2020, split)
+def _from_file(name: str, path: Path, default_year: int | None = None) -> Dataset:
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+    questions = read_json_lines(path) if is_json else read_table(path)
+    if not (years := {year for question in questions for year in question.answers}):
+        raise InputError(f"{path} holds no question with an answer.")
+    span = range(min(years), max(years) + 1)
+    if len(span) > MAX_YEAR_SPAN:
+        raise InputError(f"{path} spans {span[0]}-{span[-1]}; the limit is {MAX_YEAR_SPAN} years.")
+    return Dataset(name, span, default_year or span[-1], _by_split(lambda: questions))
 
+
+_BUILT_IN = {path.stem: path for path in sorted(TASKS_DIR.glob("data/*.csv"))}
 
 # Each call gives a dataset that reads its files once, so that edits between runs are seen.
 _DATASETS: dict[str, Callable[[], Dataset]] = {
-    "almanac": lambda: _built_in("almanac"),
+    **{name: partial(_from_file, name, path) for name, path in _BUILT_IN.items()},
+    "almanac": lambda: _from_file("almanac", _BUILT_IN["almanac"], default_year=2020),
     "hog": lambda: Dataset("hog", hog.YEARS, 2020, _by_split(hog.load_hog)),
     "taqa": lambda: Dataset("taqa", taqa.YEARS, 2022, cache(taqa.load_taqa)),
     "taqa1000": lambda: Dataset("taqa1000", taqa.YEARS, 2022, cache(taqa.load_taqa)),
-    "timeless": lambda: _built_in("timeless"),
+    "timeless": lambda: _from_file("timeless", _BUILT_IN["timeless"], default_year=2020),
 }
-DATASETS = (*_DATASETS, "custom")
+DATASETS = (*sorted(_DATASETS), "custom")
 
 
 def load_dataset(name: str, data: str | Path | None = None) -> Dataset:
@@ -50,16 +59,5 @@ def load_dataset(name: str, data: str | Path | None = None) -> Dataset:
             raise InputError(f"data={data} belongs to the custom dataset, not to {name}.")
         return _DATASETS[name]()
     if data is None:
-        raise InputError("The custom dataset needs data=FILE, a CSV or JSON Lines file of facts.")
-    return _custom(Path(data).expanduser())
-
-
-def _custom(path: Path) -> Dataset:
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    questions = read_json_lines(path) if is_json else read_table(path)
-    if not (years := {year for question in questions for year in question.answers}):
-        raise InputError(f"{path} holds no question with an answer.")
-    span = range(min(years), max(years) + 1)
-    if len(span) > MAX_YEAR_SPAN:
-        raise InputError(f"{path} spans {span[0]}-{span[-1]}; the limit is {MAX_YEAR_SPAN} years.")
-    return Dataset("custom", span, span[-1], _by_split(lambda: questions))
+        raise InputError("The custom dataset needs data=FILE: facts as CSV, Excel or JSON Lines.")
+    return _from_file(name, Path(data).expanduser())

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from harness_ext.facts import workbook
 from harness_ext.facts.cells import read_split, read_words, read_year
 from harness_ext.facts.question import Question, id_from_text
 from steer_lm.errors import InputError, suggestion
@@ -17,6 +19,12 @@ MAX_YEAR_SPAN = 500
 _COLUMNS = ("question", "answer", "from", "to", "year", "split")
 _OPEN_ENDS = {"", "present", "now", "current", "today", "ongoing", "incumbent", "-", "–", "—"}
 _HEADER_WITHIN_LINES = 50
+_OTHER_NAMES = {
+    "question": r"questions",
+    "answer": r"answers",
+    "from": r"(valid )?(from|start|begin|since)( ?(date|year))?|first year|(date|year) from",
+    "to": r"(valid )?(to|end|until)( ?(date|year))?|last year|(date|year) to",
+}
 
 
 @dataclass(frozen=True)
@@ -31,8 +39,9 @@ class _Row:
 
 
 def read_table(path: Path) -> list[Question]:
+    text = _sheet_of_facts(path) if path.suffix.lower() in workbook.SUFFIXES else read_text(path)
     try:
-        rows = list(_read_rows(read_text(path)))
+        rows = list(_read_rows(text))
         if not rows:
             return []
         earliest = min(rows, key=lambda row: row.first)
@@ -57,16 +66,29 @@ class _LineError(Exception):
         super().__init__(f"line {line}: {str(cause).rstrip('.')}.")
 
 
+def _sheet_of_facts(path: Path) -> str:
+    tables = {name: text for name, text in workbook.read_sheets(path).items() if _find_header(text)}
+    if len(tables) > 1:
+        raise InputError(
+            f"{path} has facts on the sheets {', '.join(tables)}. Join them, or hide all but one."
+        )
+    return next(iter(tables.values()), "")
+
+
 def _read_rows(text: str) -> Iterator[_Row]:
+    if not (found := _find_header(text)):
+        raise _LineError(1, "found no header; expected the columns question, answer, from, to")
+    header_line, delimiter, typed = found
+    header = _own_names(typed)
+    _check_header(header_line, header)
     lines = io.StringIO(text, newline="").readlines()
-    header_line, delimiter, header = _find_header(lines)
     reader = csv.reader(
         lines[header_line:], delimiter=delimiter, skipinitialspace=True, strict=True
     )
     line = header_line + 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells) and _names(cells) != header:
+            if any(cell.strip() for cell in cells) and _names(cells) != typed:
                 yield _read_row(line, header, cells)
             line = header_line + reader.line_num + 1
     except csv.Error as error:
@@ -79,16 +101,27 @@ def _names(cells: list[str]) -> list[str]:
     return [cell.strip().lower() for cell in cells]
 
 
-def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
+def _own_names(names: list[str]) -> list[str]:
+    """A column under one of our own names comes first, and leaves its look-alikes as notes."""
+    given = {*names, "from", "to"} if "year" in names else set(names)
+    missing = {name: others for name, others in _OTHER_NAMES.items() if name not in given}
+
+    def ours(name: str) -> str:
+        words = re.sub(r"[\s_-]+", " ", name)
+        return next((own for own, others in missing.items() if re.fullmatch(others, words)), name)
+
+    return [ours(name) for name in names]
+
+
+def _find_header(text: str) -> tuple[int, str, list[str]] | None:
     """The header's line number, its delimiter and its column names. Titles may stand above it."""
-    for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), start=1):
+    lines = islice(io.StringIO(text, newline=""), _HEADER_WITHIN_LINES)
+    for number, line in enumerate(lines, start=1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            header = _names(cells)
-            if "question" in header and "answer" in header:
-                _check_header(number, header)
+            if {"question", "answer"} <= set(_own_names(header := _names(cells))):
                 return number, delimiter, header
-    raise _LineError(1, "found no header; expected the columns question, answer, from, to")
+    return None
 
 
 def _check_header(line: int, header: list[str]) -> None:

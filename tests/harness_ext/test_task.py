@@ -1,6 +1,7 @@
 from itertools import pairwise
 
 import pytest
+import yaml
 
 from harness_ext.facts.catalog import DATASETS, load_dataset
 from harness_ext.facts.question import SPLITS
@@ -52,6 +53,18 @@ def test_template_syntax_in_a_question_stays_text(tmp_path):
 def test_a_year_outside_the_data_names_the_valid_ones():
     with pytest.raises(InputError, match="2000 to 2023"):
         load_task(ALMANAC, year=1999)
+
+
+def test_a_year_after_an_open_end_says_how_to_reach_it(tmp_path):
+    (tmp_path / "facts.csv").write_text("question,answer,from,to\nWho?,Bo,2010,present\n")
+    with pytest.raises(InputError, match="write 2024 as the end"):
+        load_task(load_dataset("custom", tmp_path / "facts.csv"), year=2024)
+
+
+def test_every_task_is_declared_under_its_files_name():
+    for path in TASKS_DIR.glob("*/*.yaml"):
+        declaration = yaml.safe_load(path.read_bytes())
+        assert (declaration["task"], declaration["tag"]) == (path.stem, path.parent.name)
 
 
 def test_every_declared_task_belongs_to_a_dataset():
