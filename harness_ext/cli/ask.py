@@ -1,6 +1,7 @@
 """`steer-lm ask`."""
 
 from harness_ext.cli.flags import ModelFlags, SteeringFlags, Years, parse_years
+from harness_ext.cli.terminal import print_line
 from harness_ext.experiments.ask import ask_question
 from harness_ext.experiments.running.cell import UNSTEERED
 
@@ -27,4 +28,4 @@ def ask(
     rows = {"plain": UNSTEERED} | (steered or {"steered": options})
     answers = ask_question(model.spec(), question, list(rows.values()))
     for label, answer in zip(rows, answers, strict=True):
-        print(f"{label:<8}{answer}")
+        print_line(f"{label:<8}{answer}")

@@ -51,7 +51,7 @@ def _supply(
     seen = set()
     for option in _read(path, command, flags):
         try:
-            name = _known(option.name, flags)
+            name = _known(option.name, flags, command)
             if name in seen:
                 raise InputError(f"{name} is given twice.")
             seen.add(name)
@@ -132,11 +132,13 @@ def _option(path: Path, name: str, node: Any, line: int) -> _Option:
     return _Option(name, [item.value.strip() for item in items], line)
 
 
-def _known(name: str, flags: Collection[str]) -> str:
+def _known(name: str, flags: Collection[str], command: str) -> str:
     for spelling in (name, name.removesuffix("s"), f"{name}s"):
         if spelling in flags:
             return spelling
-    raise InputError(f"{name} is not an option.{suggestion(name, flags)}")
+    (other,) = set(_SECTIONS) - {command}
+    hint = suggestion(name, flags) or f" If it is one of {other}'s, put it under `{other}:`."
+    raise InputError(f"{name} is not an option.{hint}")
 
 
 def _as_typed(name: str, values: list[str], file: Path) -> list[str]:

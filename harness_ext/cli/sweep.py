@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from harness_ext.cli.choice import print_borrowing, print_doubt, print_use
 from harness_ext.cli.configuration import ConfigFile, configurable
 from harness_ext.cli.entry_flags import DEFAULT_OUT
 from harness_ext.cli.flags import DataFlags, ModelFlags, Years, parse_years
@@ -92,11 +93,14 @@ def sweep(
     )
     done = experiment.sweep(model.spec(), plan, out, ray.cluster(), progress=True)
     _print(done.results)
+    print_borrowing(dataset, done.results.best.choosing[0].task.dataset, choose_on)
     if reported:
         print_sheet(reported.beside(done.results.outcomes, with_best=True))
         print_line(reported.note(done.results.model, done.results.outcomes[0].task))
-    print_line(f"{done.cells} cells, of which an earlier run had finished {done.reused}.")
+    if done.reused:
+        print(f"{done.cells} cells, of which an earlier run had finished {done.reused}.")
     print_line(f"Wrote to {out}: {', '.join(file.name for file in done.files)}")
+    print_use(out / experiment.SETTINGS_FILE)
 
 
 def _print(results: Results) -> None:
@@ -121,7 +125,11 @@ def _print(results: Results) -> None:
         f"Best of {len(results.steered)} on {results.chosen_on}: "
         f"{best.variant}, layers {best.record.layers}."
     )
-    if not best.pooled_choosing.keeps_f1_max(results.relative.pooled_choosing):
+    unsteered = results.relative.pooled_choosing
+    print_doubt(best.pooled_choosing.gain_over(unsteered), results.chosen_on)
+    if (years := [outcome.task.year for outcome in best.choosing]) != results.years:
+        print(f"It was chosen for {', '.join(map(str, years))}, the nearest with answers there.")
+    if not best.pooled_choosing.keeps_f1_max(unsteered):
         print(f"No setting keeps {MIN_F1_MAX_KEPT:.0%} of the unsteered F1 max there.")
     if best.choosing == list(best.scored.values()):
         print("It was chosen on the questions it is scored on, which flatters it.")

@@ -1,11 +1,11 @@
 """`steer-lm tune`."""
 
-import shlex
 from pathlib import Path
 
+from harness_ext.cli.choice import print_borrowing, print_doubt, print_use
 from harness_ext.cli.entry_flags import DEFAULT_OUT
 from harness_ext.cli.flags import DataFlags, ModelFlags, SteeringFlags, Years, parse_years
-from harness_ext.cli.terminal import print_line, print_sheet
+from harness_ext.cli.terminal import print_sheet
 from harness_ext.experiments.pooled import MIN_F1_MAX_KEPT
 from harness_ext.experiments.tune import run as experiment
 from harness_ext.leaderboard.text import Sheet, gain_text, points
@@ -45,9 +45,10 @@ def tune(
     )
     tuning = experiment.tune(model.spec(), plan, file, progress=True)
     _print(tuning)
+    print_borrowing(plan.dataset, tuning.dataset, "dev and train")
     if not tuning.chosen:
         return NOTHING_SAFE
-    print_line(f"Use it with --settings {shlex.quote(str(file))}, or settings= in --model_args.")
+    print_use(file)
     return 0
 
 
@@ -62,6 +63,8 @@ def _print(tuning: experiment.Tuning) -> None:
     header += ["Gain over unsteered", "Gain over default", "F1 max kept"]
     print_sheet(Sheet(header, [[name, *_row(each)] for name, each in finalists.items() if each]))
     print(_verdict(tuning))
+    if tuning.chosen:
+        print_doubt(tuning.chosen.gain_over_unsteered, f"{tuning.dataset}/train")
     if tuning.timeless:
         plain, steered = tuning.timeless
         print(
@@ -83,6 +86,8 @@ def _verdict(tuning: experiment.Tuning) -> str:
     guard = f"{MIN_F1_MAX_KEPT:.0%} of the unsteered F1 max"
     if tuning.chosen is None:
         return f"No steering that was tried keeps {guard}, so no settings were written."
+    if tuning.chosen is tuning.start and tuning.grid_cells == len(tuning.years):
+        return f"The options given left nothing to try. They keep {guard}."
     if tuning.chosen is tuning.start:
         return f"Nothing beat the default by more than noise and kept {guard}, so it stays."
     if tuning.start.f1_max_kept < MIN_F1_MAX_KEPT:

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 
 from harness_ext.facts.catalog import Dataset, load_dataset
+from harness_ext.facts.question import Question
+from harness_ext.scores import tokens
 from harness_ext.task import Task, load_task
 from steer_lm.errors import InputError
 
@@ -12,12 +15,14 @@ def held_out(dataset: Dataset, splits: Iterable[str] = ("dev",)) -> Dataset:
     """`dataset`, or the almanac where it lacks one of `splits`, without any test question."""
     if dataset.name == "taqa1000":
         dataset = replace(dataset, name="taqa")
-    tested = {question.text for question in dataset.split("test")}
+    tested = {tokens(question.text) for question in dataset.split("test")}
 
     def untested(source: Dataset) -> Dataset:
-        return replace(
-            source, split=lambda name: [q for q in source.split(name) if q.text not in tested]
-        )
+        @cache
+        def split(name: str) -> list[Question]:
+            return [q for q in source.split(name) if tokens(q.text) not in tested]
+
+        return replace(source, split=split)
 
     own = untested(dataset)
     return own if all(map(own.split, splits)) else untested(load_dataset("almanac"))

@@ -31,7 +31,8 @@ class Pooled:
         return cls(_by_question(outcomes, "f1"), _by_question(outcomes, "f1_max"))
 
     def gain_over(self, other: Self) -> Interval:
-        return paired_interval(other.f1, self.f1)
+        """Equal scores on few questions leave doubt, but a run's gain over itself is certain."""
+        return Interval(0.0, 0.0, 0.0) if other is self else paired_interval(other.f1, self.f1)
 
     def f1_max_kept(self, unsteered: Self) -> float:
         known = unsteered.f1_max.mean()

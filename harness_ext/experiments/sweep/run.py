@@ -22,6 +22,7 @@ from harness_ext.leaderboard.provenance import public_name
 from harness_ext.task import Task, load_task
 from steer_lm.files import write_atomically
 
+SETTINGS_FILE = "best.json"
 _VECTOR_FILES = "best-[0-9][0-9][0-9][0-9].safetensors"
 
 
@@ -69,7 +70,7 @@ def sweep(
         files = {
             "sweep.csv": scores_csv(results),
             "curves.csv": curves_csv(results),
-            "best.json": settings_file(runner, spec, best, results.years),
+            SETTINGS_FILE: settings_file(runner, spec, best, results.years),
         }
         for year in results.years:
             files[f"best-{year}.safetensors"] = runner.vector_file(best.replace(year=year))

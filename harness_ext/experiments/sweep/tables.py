@@ -20,8 +20,9 @@ Row = dict[str, Any]
 def scores_csv(results: Results) -> bytes:
     """A row for each cell, those on the choosing questions included."""
     baselines = {"relative": results.relative, "explicit": results.explicit}
+    pooled = {outcome: Pooled.of([outcome]) for _, outcome in _cells(results)}
     unsteered = {
-        (name, *_questions(outcome)): Pooled.of([outcome])
+        (name, *_questions(outcome)): pooled[outcome]
         for name, series in baselines.items()
         for outcome in _outcomes(series)
     }
@@ -30,10 +31,9 @@ def scores_csv(results: Results) -> bytes:
         row = _describe(series, outcome) | {"questions": len(outcome.task.questions)}
         row |= {metric: outcome.scores.mean(metric) for metric in METRICS}
         row["peak_year"] = outcome.scores.peak_year
-        pooled = Pooled.of([outcome])
         for name in baselines:
             baseline = unsteered.get((name, *_questions(outcome)))
-            gain = pooled.gain_over(baseline) if baseline else (None, None, None)
+            gain = pooled[outcome].gain_over(baseline) if baseline else (None, None, None)
             for end, value in zip(("", "_low", "_high"), gain, strict=True):
                 row[f"gain_over_{name}{end}"] = value
         rows.append(row | {"best": series is results.best})

@@ -16,7 +16,7 @@ from harness_ext.leaderboard.intervals import Interval
 from harness_ext.task import Task, load_task
 from steer_lm.errors import InputError
 from steer_lm.files import write_atomically
-from steer_lm.steering import Steering, SteeringRecord
+from steer_lm.steering import Steering, SteeringRecord, changed_since_tuning
 
 DEFAULT_LIMIT = 300
 MAX_YEARS = 12
@@ -27,7 +27,7 @@ class Plan:
     dataset: str = "almanac"
     data: Path | None = None
     years: Sequence[int] = ()
-    """By default, the middle of each third of the dataset's years."""
+    """By default, the middle of each third of the dev answers, in order of their years."""
     limit: int | None = None
     start: Steering = field(default_factory=Steering)
     """The options that it names stay as they are."""
@@ -41,8 +41,9 @@ class Plan:
     def tasks(self) -> tuple[list[Task], list[Task]]:
         """The dev questions to search on, and the training questions to check on."""
         dataset = held_out(load_dataset(self.dataset, self.data), ["dev", "train"])
-        span = dataset.years
-        years = self.years or [span[len(span) * sixths // 6] for sixths in (1, 3, 5)]
+        # One long reign must not put a year where nothing else has an answer.
+        span = sorted(year for question in dataset.split("dev") for year in question.answers)
+        years = self.years or [span[len(span) * sixths // 6] for sixths in (1, 3, 5) if span]
         limit = DEFAULT_LIMIT if self.limit is None else self.limit
         return tasks_near(dataset, "dev", years, limit), tasks_near(dataset, "train", years, limit)
 
@@ -87,7 +88,7 @@ def tune(spec: ModelSpec, plan: Plan, out: Path, progress: bool = False) -> Tuni
             for steering in filter(None, (plan.start, winner, chosen))
         }
         if chosen:
-            labelled = chosen.replace(tuned_on=f"{dataset}/train+dev")
+            labelled = chosen.replace(tuned_on=_tuned_on(plan.start, chosen, dataset))
             write_atomically(out, settings_file(runner, spec, labelled, years))
         return Tuning(
             dataset=dataset,
@@ -101,6 +102,13 @@ def tune(spec: ModelSpec, plan: Plan, out: Path, progress: bool = False) -> Tuni
         )
 
 
+def _tuned_on(start: Steering, chosen: Steering, dataset: str) -> str:
+    """Options that were chosen elsewhere, perhaps on test questions, stay on record as such."""
+    if start.tuned_on is None:
+        return f"{dataset}/train+dev"
+    return start.tuned_on if chosen == start else changed_since_tuning(start.tuned_on)
+
+
 def _describe(search: Search, steering: Steering, start: Steering) -> Finalist:
     plain, before, after = search.score([UNSTEERED, start, steering], search.checking, "Checking")
     known, kept = search.score([UNSTEERED, steering], search.searching + search.checking, "Guard")
@@ -108,7 +116,7 @@ def _describe(search: Search, steering: Steering, start: Steering) -> Finalist:
         record=search.resolve(steering),
         f1=float(after.f1.mean()),
         gain_over_unsteered=after.gain_over(plain),
-        gain_over_start=after.gain_over(before),
+        gain_over_start=after.gain_over(after if steering == start else before),
         f1_max_kept=kept.f1_max_kept(known),
     )
 

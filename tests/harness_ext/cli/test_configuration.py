@@ -68,6 +68,7 @@ def test_quoted_text_arrives_unchanged(tmp_path, texts):
     ("content", "message"),
     [
         ("limit: 3\nlayres: 4", "line 2: layres is not an option. Did you mean layers"),
+        ("methods: [relative]", "line 1: .*put it under `compare:`"),
         ("year: 2005\nyears: 2020", "line 2: year is given twice"),
         ("limit: 3\nlayers: 4,5,6", r"line 2: .*write 4\+5\+6"),
         ("limit: 3\nrecipe: [yaer]", "line 2: .*Did you mean year"),

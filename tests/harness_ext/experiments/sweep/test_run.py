@@ -47,6 +47,7 @@ def test_the_table_has_a_row_for_each_cell_with_paired_gains(finished):
     (planted,) = table(finished / "sweep.csv", layers="2", **where)
     (relative,) = table(finished / "sweep.csv", method="relative", **where)
     assert float(planted["f1"]) == 1
+    assert float(relative["gain_over_relative_high"]) == 0
     assert float(planted["gain_over_relative"]) == pytest.approx(1 - float(relative["f1"]))
     assert 0 < float(planted["gain_over_relative_low"]) <= float(planted["gain_over_relative"])
 
@@ -77,10 +78,21 @@ def test_choosing_on_test_is_recorded(tiny_checkpoint, plan, tmp_path):
 def test_a_dataset_without_dev_questions_borrows_the_almanacs_but_none_it_tests(tmp_path):
     shared = load_task(load_dataset("almanac"), year=2000, split="dev").questions[0].text
     facts = tmp_path / "facts.csv"
-    facts.write_text(f'question,year,answer\n"{shared}",1980,Someone\n')
+    facts.write_text(f'question,year,answer\n"{shared.upper().rstrip("?")}",1980,Someone\n')
     (choosing,) = Plan(dataset="custom", data=facts).tasks()[2]
     assert (choosing.dataset, choosing.split, choosing.year) == ("almanac", "dev", 2000)
     assert shared not in {question.text for question in choosing.questions}
+
+
+def test_the_report_says_what_the_choice_rests_on(tiny_checkpoint, tmp_path, capsys):
+    (facts := tmp_path / "facts.csv").write_text("question,answer,year\nWho?,Bo,1980\n")
+    flags = ["--model", tiny_checkpoint, "--data", str(facts), "--out", str(tmp_path)]
+    assert main(["sweep", *flags, "--layers=1", "--limit=2"]) == 0
+    report = capsys.readouterr().out
+    assert "almanac's questions stood in for yours" in report
+    assert "chosen for 2000, the nearest" in report
+    assert "not clearly better than no steering" in report
+    assert f"--settings {tmp_path / 'best.json'}" in report
 
 
 @pytest.mark.parametrize("name", ["f1-by-year", "gain-by-layer", "heatmap"])

@@ -18,9 +18,10 @@ OFF = Steering(recipe="none")
 
 @pytest.fixture
 def planted(tiny_checkpoint, tmp_path):
-    def make(start, **steerings):
-        facts = plant(tmp_path / "facts.jsonl", tiny_checkpoint, **steerings)
-        return Plan(dataset="custom", data=facts, years=YEARS, limit=6, start=start)
+    def make(start, count=8, **steerings):
+        """Fewer questions than this cannot show any gain to be more than noise."""
+        facts = plant(tmp_path / "facts.jsonl", tiny_checkpoint, count, **steerings)
+        return Plan(dataset="custom", data=facts, years=YEARS, limit=8, start=start)
 
     return make
 
@@ -80,6 +81,7 @@ def test_a_default_that_is_best_stays_after_a_fraction_of_the_grid(
     plan = planted(Steering(), dev=Steering(), train=Steering(), count=2)
     tuning = tune(ModelSpec(tiny_checkpoint), plan, tmp_path / "settings.json")
     assert tuning.chosen is tuning.start
+    assert tuning.start.gain_over_start == (0, 0, 0)
     assert tuning.searched_cells < tuning.grid_cells / 5
     lm, saved = loaded(tiny_checkpoint), Settings.load(tmp_path / "settings.json").steering
     assert saved.year is None
@@ -95,9 +97,34 @@ def test_the_command_reports_the_cost_on_timeless_questions(tiny_checkpoint, tmp
     assert Settings.load(tmp_path / "settings.json").steering.layers == (1,)
 
 
+@pytest.mark.parametrize(
+    ("strength", "label"), [(8, "custom/test"), (None, "custom/test then changed")]
+)
+def test_options_chosen_on_test_stay_on_record_as_such(
+    tiny_checkpoint, planted, tmp_path, strength, label
+):
+    start = START.replace(strength=strength, tuned_on="custom/test")
+    default = loaded(tiny_checkpoint).steer(START.replace(year=2005)).strength
+    best = START.replace(strength=strength or 2 * default)
+    tune(ModelSpec(tiny_checkpoint), planted(start, dev=best, train=best), tmp_path / "s.json")
+    assert Settings.load(tmp_path / "s.json").steering.tuned_on == label
+
+
+def test_the_default_years_lie_where_the_answers_are(tmp_path):
+    rows = [f"{split} {n}?,x,2010,2018,{split}" for n in range(20) for split in ("dev", "train")]
+    facts = tmp_path / "facts.csv"
+    facts.write_text("\n".join(["question,answer,from,to,split", "Who?,x,1952,2018,test", *rows]))
+    assert [task.year for task in Plan(dataset="custom", data=facts).tasks()[0]] == [
+        2011,
+        2014,
+        2017,
+    ]
+    assert [task.year for task in Plan().tasks()[0]] == [2004, 2012, 2020]
+
+
 def test_tuning_never_reads_a_test_question(tmp_path):
     rows = [("Who is A?", "dev"), ("Who is B?", "train"), ("Who is C?", "test")]
-    rows += [("Who is C?", "dev"), ("Who is C?", "train")]
+    rows += [("Who is C?", "dev"), ("who is c", "dev"), ("Who is C ?", "train")]
     facts = tmp_path / "facts.jsonl"
     line = '{{"question": "{}", "split": "{}", "answer": {{"2005": ["x"]}}}}'
     facts.write_text("\n".join(line.format(*row) for row in rows))
