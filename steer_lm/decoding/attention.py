@@ -6,18 +6,20 @@ neighbouring sequences form a tile that reads only the slots its members use.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
+from transformers import AttentionInterface, PreTrainedConfig
 
 from steer_lm.decoding.scheduler import Run
 
-IMPLEMENTATION = "steer_lm_tree"
+_IMPLEMENTATION = "steer_lm_tree"
 _TILE_QUERIES = 128
+_TILE_SPREAD = 1.6
 _HARMLESS_TENSORS = {"position_ids", "cache_position", "logits_to_keep"}
 
 
@@ -55,23 +57,23 @@ class _Tiles:
 
 
 class Step:
-    def __init__(self, runs: Sequence[Run], cache: KeyValueCache) -> None:
+    def __init__(self, runs: Sequence[Run], cache: KeyValueCache, first_layer: int = 0) -> None:
         self._cache = cache
-        self._slots = torch.from_numpy(np.concatenate([r.slots[r.start : r.stop] for r in runs]))
+        self.slots = torch.from_numpy(np.concatenate([r.slots[r.start : r.stop] for r in runs]))
         by_size = defaultdict(list)
         for queries, keys, visible in _tiles(runs):
             size = (len(queries) - 1).bit_length(), (len(keys) - 1).bit_length()
             by_size[size].append((queries, keys, visible))
         self._groups = [_stack(tiles) for tiles in by_size.values()]
-        self.calls = 0
+        self.layer = first_layer
 
     def attend(
         self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float | None
     ) -> torch.Tensor:
         """All are `[tokens, heads, head size]`."""
         self._move_to(query)
-        keys, values = self._cache.write(self.calls, self._slots, key, value)
-        self.calls += 1
+        keys, values = self._cache.write(self.layer, self.slots, key, value)
+        self.layer += 1
         output = query.new_empty(*query.shape[:2], value.shape[2])
         for tiles in self._groups:
             attended = scaled_dot_product_attention(
@@ -89,7 +91,7 @@ class Step:
         """Layers may be spread over devices."""
         device, mask = query.device, self._groups[0].mask
         if (mask.device, mask.dtype) != (device, query.dtype):
-            self._slots = self._slots.to(device)
+            self.slots = self.slots.to(device)
             self._groups = [
                 _Tiles(tiles.queries.to(device), tiles.keys.to(device), tiles.mask.to(query))
                 for tiles in self._groups
@@ -118,7 +120,7 @@ def _tiles(runs: Sequence[Run]) -> Iterator[_Tile]:
 
 
 def _neighbourhoods(runs: Sequence[Run]) -> Iterator[list[Run]]:
-    """Consecutive runs, for as long as each would see half of the keys that they read together."""
+    """Consecutive runs, for as long as each would see most of the keys that they read together."""
     members: list[Run] = []
     queries = keys = 0
     for whole in runs:
@@ -126,7 +128,7 @@ def _neighbourhoods(runs: Sequence[Run]) -> Iterator[list[Run]]:
             run = replace(whole, start=start, stop=min(start + _TILE_QUERIES, whole.stop))
             queries += run.stop - run.start
             keys += run.stop - (_shared_slots(members[-1], run) if members else 0)
-            if members and (queries > _TILE_QUERIES or keys > 2 * run.stop):
+            if members and (queries > _TILE_QUERIES or keys > _TILE_SPREAD * run.stop):
                 yield members
                 members, queries, keys = [], run.stop - run.start, run.stop
             members.append(run)
@@ -152,7 +154,7 @@ def _stack(tiles: list[_Tile]) -> _Tiles:
     return _Tiles(torch.from_numpy(queries), torch.from_numpy(keys), torch.from_numpy(mask))
 
 
-def _tree_attention(
+def _attend(
     module: torch.nn.Module,
     query: torch.Tensor,
     key: torch.Tensor,
@@ -170,4 +172,18 @@ def _tree_attention(
     return tree_step.attend(query, key, value, scaling)[None], None
 
 
-AttentionInterface.register(IMPLEMENTATION, _tree_attention)
+AttentionInterface.register(_IMPLEMENTATION, _attend)
+
+
+@contextmanager
+def tree_attention(model: Any) -> Iterator[None]:
+    """Inside this, a call to `model` takes `tree_step=Step(...)`."""
+    configs = (getattr(module, "config", None) for module in model.modules())
+    distinct = {id(config): config for config in configs if isinstance(config, PreTrainedConfig)}
+    with ExitStack() as stack:
+        # Setting a config also sets those inside it, so the outer ones are restored first.
+        for config in reversed(distinct.values()):
+            stack.callback(setattr, config, "_attn_implementation", config._attn_implementation)
+        for config in distinct.values():
+            config._attn_implementation = _IMPLEMENTATION
+        yield

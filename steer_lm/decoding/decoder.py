@@ -1,23 +1,24 @@
-"""Runs jobs on a transformers model, and knows when it could not do so exactly."""
+"""Runs jobs on a transformers model."""
 
 import logging
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any, Self
 
 import torch
-from transformers import PreTrainedConfig
 
-from steer_lm.blocks import input_device, text_config
-from steer_lm.decoding.attention import IMPLEMENTATION, KeyValueCache, Step
+from steer_lm.blocks import find_blocks, input_device
+from steer_lm.decoding.attention import KeyValueCache, Step, tree_attention
+from steer_lm.decoding.exactness import TRIAL_STEP_TOKENS, compare_with_plain_pass, exact_length
 from steer_lm.decoding.hardware import fast_linear_layers, free_memory, is_out_of_memory
-from steer_lm.decoding.jobs import Job, Likelihood
-from steer_lm.decoding.scheduler import Run, Scheduler
+from steer_lm.decoding.jobs import Job
+from steer_lm.decoding.scheduler import Run, Scheduler, count_distinct_tokens, most_new_tokens
+from steer_lm.decoding.trace import Trace
+from steer_lm.injection import injected_vectors
 
 logger = logging.getLogger(__name__)
 
-_ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 _CACHE_SHARE_OF_FREE_MEMORY = 0.4
 
 
@@ -25,60 +26,76 @@ class Decoder:
     def __init__(self, model: Any, batch: int | None = None, step_tokens: int | None = None):
         """Prefer `Decoder.if_exact`, which checks that the model suits it."""
         self.model = model
-        self.max_length = _length_without_windows(text_config(model.config))
+        self.max_length = exact_length(model)
         """Longer sequences would meet attention that this decoder does not reproduce."""
         self.device = input_device(model)
         on_cpu = self.device.type == "cpu"
         self.batch = batch or (256 if on_cpu else 1024)
-        self.step_tokens = step_tokens or (512 if on_cpu else 4096)
+        self.step_tokens = step_tokens or (1024 if on_cpu else 4096)
         self._bytes_per_slot = 1
+        self._is_reusing = False
+        self._trace: Trace | None = None
+        self._traced_prompts: list[list[int]] = []
 
     @classmethod
     def if_exact(cls, model: Any) -> Self | None:
-        decoder = cls(model)
-        try:
-            decoder._compare_with_plain_pass()
-        except Exception as error:  # a model can refuse unfamiliar arguments in any way it likes
-            logger.info("Shared-prefix decoding is off for this model: %s", error)
+        decoder, trial = cls(model), cls(model, step_tokens=TRIAL_STEP_TOKENS)
+        if not _passes("Shared-prefix decoding", model, trial.run):
             return None
+        decoder._bytes_per_slot = trial._bytes_per_slot
         return decoder
+
+    @contextmanager
+    def reusing_layers(self) -> Iterator[None]:
+        """A run on the same prompts as the last one skips the layers that are steered alike.
+
+        Nothing else about the model may change between such runs.
+        """
+        self._is_reusing = True
+        try:
+            yield
+        finally:
+            self._is_reusing = False
 
     def run(self, jobs: Sequence[Job], on_done: Callable[[Job], object] = lambda job: None) -> None:
         """Finish every job. Running out of memory halves the batch and loses no work."""
+        self._trace = self._trace_for(jobs) if self._is_reusing and jobs else None
         while unfinished := [job for job in jobs if not job.is_done]:
             try:
-                self._run(unfinished, on_done)
+                self._run(unfinished, on_done, self._trace)
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error) or self.step_tokens == 1:
                     raise
                 self.batch, self.step_tokens = max(self.batch // 2, 1), self.step_tokens // 2
+                self._trace = None
                 logger.warning("Out of memory; going on with %d sequences at once.", self.batch)
 
-    def _run(self, jobs: Sequence[Job], on_done: Callable[[Job], object]) -> None:
+    def _run(
+        self, jobs: Sequence[Job], on_done: Callable[[Job], object], trace: Trace | None
+    ) -> None:
         lengths = sorted((job.max_length for job in jobs), reverse=True)
-        memory = free_memory(self.device) * _CACHE_SHARE_OF_FREE_MEMORY
-        affordable = max(int(memory / self._bytes_per_slot), lengths[0])
-        cache = KeyValueCache(min(sum(lengths[: self.batch]), affordable))
-        scheduler = Scheduler(jobs, cache.capacity, self.step_tokens, self.batch)
-        with torch.inference_mode(), _tree_attention(self.model), fast_linear_layers(self.model):
+        slots = sum(lengths[: self.batch])
+        if trace:
+            trace.begin(injected_vectors(self.model), slots)
+        else:
+            slots = min(slots, max(self._affordable(self._bytes_per_slot), lengths[0]))
+        cache = trace.cache if trace else KeyValueCache(slots)
+        scheduler = Scheduler(jobs, slots, self.step_tokens, self.batch)
+        with torch.inference_mode(), tree_attention(self.model), fast_linear_layers(self.model):
             while runs := scheduler.next_step():
-                self._step(runs, cache, on_done)
+                readers, read = _readers(runs)
+                forward = partial(self._forward, read)
+                logits = trace.forward(runs, forward) if trace else forward(runs, Step(runs, cache))
+                likeliest = logits.argmax(dim=-1).tolist()
+                for job, rows in readers.items():
+                    job.read(logits[rows], likeliest[rows])
+                    if job.is_done:
+                        on_done(job)
         self._bytes_per_slot = cache.bytes_per_slot
 
-    def _step(
-        self, runs: list[Run], cache: KeyValueCache, on_done: Callable[[Job], object]
-    ) -> None:
-        tokens: list[int] = []
-        positions: list[int] = []
-        read: list[int] = []
-        readers = []
-        for run in runs:
-            tokens += run.tokens
-            positions += range(run.start, run.stop)
-            if (count := run.stop - run.job.next_read) > 0:
-                readers.append((run.job, slice(len(read), len(read) + count)))
-                read += range(len(tokens) - count, len(tokens))
-        step = Step(runs, cache)
+    def _forward(self, read: list[int], runs: Sequence[Run], step: Step) -> torch.Tensor:
+        tokens = [token for run in runs for token in run.tokens]
+        positions = [position for run in runs for position in range(run.start, run.stop)]
         logits = self.model(
             input_ids=torch.tensor([tokens], device=self.device),
             position_ids=torch.tensor([positions], device=self.device),
@@ -86,66 +103,60 @@ class Decoder:
             use_cache=False,
             tree_step=step,
         ).logits[0]
-        if not step.calls or len(logits) != len(read or [0]):
+        if not step.layer or len(logits) != len(read or [0]):
             raise ValueError("it does not use transformers' attention interface")
-        likeliest = logits.argmax(dim=-1).tolist()
-        for job, rows in readers:
-            job.read(logits[rows], likeliest[rows])
-            if job.is_done:
-                on_done(job)
+        return logits
 
-    def _compare_with_plain_pass(self) -> None:
-        config = text_config(self.model.config)
-        if others := set(getattr(config, "layer_types", None) or ()) - _ATTENTION_LAYERS:
-            raise ValueError(f"it has {min(others)} layers")
-        # The second sequence borrows a prefix, follows strangers in its row, and spans two steps.
-        strangers, tokens = [5, 6, 7, 8, 9, 10], [5, 6, 11, 12, 13, 14][: self.max_length]
-        probe = _Probe(tokens)
-        trial = Decoder(self.model, step_tokens=len(strangers) + 2)
-        trial.run([Likelihood(strangers, [0]), probe])
-        self._bytes_per_slot = trial._bytes_per_slot
-        with torch.no_grad():
-            inputs = torch.tensor([tokens], device=self.device)
-            plain = self.model(input_ids=inputs, use_cache=False).logits[0, _Probe.FIRST :].float()
-        error = (torch.cat(probe.logits) - plain).std() / plain.std()
-        if not error < torch.finfo(self.model.dtype).eps ** 0.5:
-            raise ValueError("its logits differ from those of a plain pass")
+    def _affordable(self, bytes_each: int) -> int:
+        return int(free_memory(self.device) * _CACHE_SHARE_OF_FREE_MEMORY / bytes_each)
 
+    def _trace_for(self, jobs: Sequence[Job]) -> Trace | None:
+        """The last run's if it can go on, or a new one if there is the memory."""
+        prompts, new = [list(job.tokens) for job in jobs], most_new_tokens(jobs)
+        if self._trace and prompts == self._traced_prompts and self._trace.room >= new:
+            return self._trace
+        self._trace, self._traced_prompts = None, prompts
+        if not self._bytes_per_node:
+            return None
+        needed, affordable = (
+            count_distinct_tokens(jobs) + new,
+            self._affordable(self._bytes_per_node),
+        )
+        if needed > affordable:
+            return None
+        return Trace(find_blocks(self.model), min(2 * needed, affordable))
 
-class _Probe(Job):
-    FIRST = 2
-
-    def __init__(self, tokens: list[int]) -> None:
-        super().__init__(tokens, self.FIRST, len(tokens))
-        self.logits: list[torch.Tensor] = []
-
-    def read(self, logits: torch.Tensor, likeliest: list[int]) -> None:
-        self.logits.append(logits)
-        self.next_read += len(logits)
-        self.is_done = self.next_read == self.max_length
+    @cached_property
+    def _bytes_per_node(self) -> int | None:
+        """None if layers cannot be reused, as when a block reads more than its input."""
+        # In 16 bits, near-ties are common enough that a resumed sweep would answer differently.
+        if self.model.dtype != torch.float32:
+            return None
+        trial = Decoder(self.model, step_tokens=TRIAL_STEP_TOKENS)
+        trace = Trace(find_blocks(self.model), 2 * TRIAL_STEP_TOKENS)
+        run = partial(trial._run, on_done=lambda job: None, trace=trace)
+        # The second run skips every layer but the last.
+        is_exact = all(_passes("Reuse of layers", self.model, run) for _ in range(2))
+        return trace.bytes_per_node if is_exact else None
 
 
-def _length_without_windows(config: Any) -> int:
-    """Up to here attention is plainly causal, and rotary angles do not depend on the length."""
-    windows = ("sliding_window", "attention_chunk_size", "floor_scale", "index_topk")
-    limits = [getattr(config, name, None) for name in windows]
-    rope = getattr(config, "rope_parameters", None) or {}
-    for kind in (rope, *(value for value in rope.values() if isinstance(value, dict))):
-        if kind.get("rope_type") == "longrope":
-            limits.append(kind["original_max_position_embeddings"])
-        elif kind.get("rope_type") == "dynamic":
-            limits.append(config.max_position_embeddings)
-    return min(filter(None, limits), default=sys.maxsize)
+def _passes(feature: str, model: Any, run: Callable[[Sequence[Job]], None]) -> bool:
+    try:
+        compare_with_plain_pass(model, run)
+    except Exception as error:  # a model can refuse unfamiliar arguments in any way it likes
+        logger.info("%s is off for this model: %s", feature, error)
+        return False
+    return True
 
 
-@contextmanager
-def _tree_attention(model: Any) -> Iterator[None]:
-    configs = (getattr(module, "config", None) for module in model.modules())
-    distinct = {id(config): config for config in configs if isinstance(config, PreTrainedConfig)}
-    with ExitStack() as stack:
-        # Setting a config also sets those inside it, so the outer ones are restored first.
-        for config in reversed(distinct.values()):
-            stack.callback(setattr, config, "_attn_implementation", config._attn_implementation)
-        for config in distinct.values():
-            config._attn_implementation = IMPLEMENTATION
-        yield
+def _readers(runs: Sequence[Run]) -> tuple[dict[Job, slice], list[int]]:
+    """The step's tokens whose logits are wanted, and each job's share of them."""
+    readers: dict[Job, slice] = {}
+    read: list[int] = []
+    end = 0
+    for run in runs:
+        end += run.stop - run.start
+        if (count := run.stop - run.job.next_read) > 0:
+            readers[run.job] = slice(len(read), len(read) + count)
+            read += range(end - count, end)
+    return readers, read

@@ -3,10 +3,17 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 
 import psutil
 import torch
 from torch import nn
+
+from steer_lm.interception import overriding_forward
+
+# MKL, which torch uses, is up to twice as slow as oneDNN on fewer rows.
+_MANY_ROWS = 400
+_FEW_ROWS = range(6, 33)
 
 
 def free_memory(device: torch.device) -> int:
@@ -30,12 +37,11 @@ def cpu_has_fast_bfloat16() -> bool:
 
 @contextmanager
 def fast_linear_layers(model: nn.Module) -> Iterator[None]:
-    """Multiply float32 matrices with oneDNN, which is much faster than MKL on few rows."""
+    """Multiply float32 matrices in the way that is fastest for their number of rows."""
     with ExitStack() as stack:
         if torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available():
             for layer in filter(_is_plain_cpu_linear, model.modules()):
-                vars(layer)["forward"] = partial(_onednn_linear, layer)
-                stack.callback(delattr, layer, "forward")
+                stack.enter_context(overriding_forward(layer, partial(_linear, layer)))
         yield
 
 
@@ -46,7 +52,14 @@ def _is_plain_cpu_linear(layer: nn.Module) -> bool:
     return type(weight) is nn.Parameter and weight.is_cpu and weight.dtype == torch.float32
 
 
-def _onednn_linear(layer: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
-    if not inputs.numel():
-        return inputs.new_empty(*inputs.shape[:-1], len(layer.get_parameter("weight")))
-    return torch.ops.mkldnn._linear_pointwise(inputs, layer.weight, layer.bias, "none", [], "")
+def _linear(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
+    rows = inputs.shape[:-1].numel()
+    if not 0 < rows < _MANY_ROWS:
+        return nn.functional.linear(inputs, layer.weight, layer.bias)
+    onednn = torch.ops.mkldnn._linear_pointwise.default
+    if rows not in _FEW_ROWS:
+        return onednn(inputs, layer.weight, layer.bias, "none", [], "")
+    # oneDNN repacks its second operand on every call, so that had better be the small one.
+    product = onednn(layer.weight, inputs.reshape(rows, -1), None, "none", [], "").T
+    product = product.contiguous().view(*inputs.shape[:-1], -1)
+    return product if layer.bias is None else product.add_(layer.bias)

@@ -7,6 +7,7 @@ one before it, so borrowing that one's slots builds the whole prefix tree withou
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from os.path import commonprefix
 
 import numpy as np
@@ -33,7 +34,19 @@ class Run:
 
     @property
     def tokens(self) -> list[int]:
-        return [*self.job.tokens[self.start : self.stop], *self.guessed][: self.stop - self.start]
+        return [*self.job.tokens, *self.guessed][self.start : self.stop]
+
+
+def count_distinct_tokens(jobs: Iterable[Job]) -> int:
+    """The nodes in the prefix tree of the jobs' tokens."""
+    ordered = sorted(job.tokens for job in jobs)
+    return sum(map(len, ordered)) - sum(len(commonprefix(pair)) for pair in pairwise(ordered))
+
+
+def most_new_tokens(jobs: Sequence[Job]) -> int:
+    """That generating, and guessing wrongly, can add to that tree."""
+    new = [job.max_length - len(job.tokens) for job in jobs]
+    return sum(new) + _SMALL_STEP * max(new)
 
 
 class Scheduler:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -45,6 +45,8 @@ def open_runner(
 class _Job:
     steering: Steering
     prompts: list[str]
+    shares_prompts: bool
+    """With another job, whose lower layers it may reuse."""
 
 
 class CellRunner:
@@ -89,7 +91,7 @@ class CellRunner:
             for cell, predictions in zip(group, saved, strict=True):
                 yield cell, self._outcome(cell, keys[cell], predictions or [])
 
-        jobs = {number: _job(group, rendered) for number, group in enumerate(groups)}
+        jobs = _jobs(groups, rendered)
         left = sum(map(len, groups))
         with self._bar(title, sum(len(job.prompts) for job in jobs.values())) as bar:
             for number, (vector_hash, answers) in self.workers.map(_answer, jobs):
@@ -140,9 +142,21 @@ def _render(cells: Sequence[Cell]) -> dict[Cell, Rendered]:
     return {cell: rendered[id(cell.task)] for cell in cells}
 
 
-def _job(group: Sequence[Cell], rendered: dict[Cell, Rendered]) -> _Job:
-    prompts = dict.fromkeys(prompt for cell in group for prompt in rendered[cell].prompts)
-    return _Job(group[0].steering, list(prompts))
+def _jobs(groups: Sequence[Sequence[Cell]], rendered: dict[Cell, Rendered]) -> dict[int, _Job]:
+    """By the group's number, in an order that lets each job reuse the most of the one before."""
+    by_prompts: dict[tuple[str, ...], dict[int, Steering]] = defaultdict(dict)
+    for number, group in enumerate(groups):
+        prompts = dict.fromkeys(prompt for cell in group for prompt in rendered[cell].prompts)
+        by_prompts[tuple(prompts)][number] = group[0].steering
+    return {
+        number: _Job(steerings[number], list(prompts), len(steerings) > 1)
+        for prompts, steerings in by_prompts.items()
+        for number in sorted(steerings, key=lambda n: _kinship(steerings[n]), reverse=True)
+    }
+
+
+def _kinship(steering: Steering) -> tuple[str, tuple[int, ...]]:
+    return steering.model_dump_json(exclude={"layers"}), steering.layers or ()
 
 
 def _hash(record: SteeringRecord | None) -> str | None:
@@ -155,7 +169,9 @@ def _resolve(lm: "SteeredLM", steering: Steering) -> SteeringRecord | None:
 
 def _answer(lm: "SteeredLM", job: _Job) -> tuple[str | None, dict[str, str]]:
     record = lm.steer(job.steering)
-    return _hash(record), dict(zip(job.prompts, lm.complete(job.prompts), strict=True))
+    with lm.reusing_layers() if job.shares_prompts else nullcontext():
+        answers = lm.complete(job.prompts)
+    return _hash(record), dict(zip(job.prompts, answers, strict=True))
 
 
 def _vector_file(lm: "SteeredLM", steering: Steering) -> bytes:

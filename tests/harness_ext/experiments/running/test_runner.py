@@ -108,3 +108,19 @@ def test_a_folder_that_cannot_be_written_is_refused_before_the_model_loads(tmp_p
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="Cannot write"):
         run(tmp_path / "no-model", tmp_path / "file", CELL)
+
+
+def test_a_sweep_reuses_lower_layers_and_gets_each_cells_own_answers(tiny_checkpoint):
+    other = load_task(ALMANAC, year=2005, split="dev").limited(3)
+    steerings = [STEERING.replace(layers=layers) for layers in ("1", "2", "3", "1-2", "1-3")]
+    cells = [Cell(task, steering) for steering in steerings for task in (TASK, other)]
+    with open_runner(ModelSpec(tiny_checkpoint), None) as runner:
+        lm, counts = runner.workers.lm, []
+        lowest = lm.model.model.layers[0].mlp
+        with lowest.register_forward_pre_hook(lambda _, args: counts.append(args[0].shape[1])):
+            outcomes = runner.run(cells)
+            together = sum(counts)
+            for cell in cells:
+                lm.steer(cell.steering)
+                assert outcomes[cell].predictions == lm.answer(cell.task)
+    assert together < 0.75 * (sum(counts) - together)
