@@ -16,7 +16,7 @@ from harness_ext.facts.catalog import load_dataset
 from harness_ext.paths import TASKS_DIR
 from harness_ext.scores import METRICS
 from harness_ext.task import load_task
-from steer_lm import Steering
+from steer_lm import InputError, Steering
 
 
 @pytest.fixture
@@ -185,10 +185,44 @@ def test_ctrl_c_ends_with_exit_code_130(run):
         run()
 
 
-def test_simple_evaluate_reads_a_string_of_options(tiny_checkpoint):
+def test_a_task_with_one_short_context_is_refused_until_that_is_allowed(
+    tiny_checkpoint, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path)
+    rows = [{"text": "The President of the French Republic is called"}, {"text": "W"}]
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    task = {
+        "task": "foreign",
+        "dataset_path": "json",
+        "dataset_kwargs": {"data_files": {"test": str(tmp_path / "rows.jsonl")}},
+        "test_split": "test",
+        "output_type": "multiple_choice",
+        "doc_to_text": "text",
+        "doc_to_choice": ["a", "b"],
+        "doc_to_target": 0,
+        "metric_list": [{"metric": "acc"}],
+    }
+
+    def evaluate(options):
+        arguments = f"pretrained={tiny_checkpoint},year=2005,{options}"
+        manager = TaskManager(include_defaults=False)
+        return lm_eval.simple_evaluate("steered_hf", arguments, [task], task_manager=manager)
+
+    with pytest.raises(InputError, match="too late for 2 of 4 requests, such as 'W'"):
+        evaluate("")
+    for remedy in ("allow_short_prompts=true", "placement=front"):
+        assert evaluate(remedy)["n-samples"]["foreign"]["effective"] == 2
+
+
+def test_a_list_of_layers_on_the_command_line_is_read_whole(run):
+    assert run("year=2005,layers=[0,1,3]")["config"]["steer_lm"]["steering"]["layers"] == "0+1+3"
+
+
+@pytest.mark.parametrize("layers", ["1,2,3", "[1,2,3]"])
+def test_simple_evaluate_reads_a_string_of_options(tiny_checkpoint, layers):
     results = lm_eval.simple_evaluate(
         model="steered_hf",
-        model_args=f"pretrained={tiny_checkpoint},layers=1,2,3",
+        model_args=f"pretrained={tiny_checkpoint},layers={layers}",
         tasks=["almanac_relative"],
         task_manager=TaskManager(include_path=TASKS_DIR, include_defaults=False),
         limit=2,
