@@ -100,7 +100,8 @@ def sweep(
     if done.reused:
         print(f"{done.cells} cells, of which an earlier run had finished {done.reused}.")
     print_line(f"Wrote to {out}: {', '.join(file.name for file in done.files)}")
-    print_use(out / experiment.SETTINGS_FILE)
+    if done.results.best_keeps_f1_max:
+        print_use(out / experiment.SETTINGS_FILE)
 
 
 def _print(results: Results) -> None:
@@ -125,11 +126,10 @@ def _print(results: Results) -> None:
         f"Best of {len(results.steered)} on {results.chosen_on}: "
         f"{best.variant}, layers {best.record.layers}."
     )
-    unsteered = results.relative.pooled_choosing
-    print_doubt(best.pooled_choosing.gain_over(unsteered), results.chosen_on)
+    print_doubt(best.pooled_choosing.gain_over(results.relative.pooled_choosing), results.chosen_on)
     if (years := [outcome.task.year for outcome in best.choosing]) != results.years:
         print(f"It was chosen for {', '.join(map(str, years))}, the nearest with answers there.")
-    if not best.pooled_choosing.keeps_f1_max(unsteered):
+    if not results.best_keeps_f1_max:
         print(f"No setting keeps {MIN_F1_MAX_KEPT:.0%} of the unsteered F1 max there.")
     if best.choosing == list(best.scored.values()):
         print("It was chosen on the questions it is scored on, which flatters it.")

@@ -78,6 +78,10 @@ class Results:
         return self.ranking[0]
 
     @property
+    def best_keeps_f1_max(self) -> bool:
+        return self.best.pooled_choosing.keeps_f1_max(self.relative.pooled_choosing)
+
+    @property
     def outcomes(self) -> list[Outcome]:
         every = [self.relative, self.explicit, *self.steered]
         return [outcome for series in every for outcome in series.scored.values()]
