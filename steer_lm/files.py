@@ -44,6 +44,12 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
+def keep_out_of_git(folder: Path) -> None:
+    """Makes the folder, and shows that it can be written. A user's own rules stay as they are."""
+    rules = folder / ".gitignore"
+    write_atomically(rules, read_bytes(rules) if rules.exists() else "*\n")
+
+
 def _replace(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.parent / f".{uuid.uuid4().hex}.partial"

@@ -11,15 +11,14 @@ import torch
 from steer_lm.blocks import block_input, find_blocks, input_device, text_config
 from steer_lm.errors import InputError
 from steer_lm.injection import inject, unsteered_blocks
+from steer_lm.interception import StopForward
 from steer_lm.recipes import build_vectors
 from steer_lm.steering import Steering
 from steer_lm.vectors import Vectors
 
 
 @contextmanager
-def steer(
-    model: Any, tokenizer: Any = None, *, allow_short_prompts: bool = False, **options: Any
-) -> Iterator[Vectors | None]:
+def steer(model: Any, tokenizer: Any = None, **options: Any) -> Iterator[Vectors | None]:
     """Steer `model` inside a `with` block, which receives the vectors in use.
 
         with steer(model, tokenizer, year=2005):
@@ -38,12 +37,8 @@ def steer(
         if tokenizer is None and not (steering.vectors or steering.is_off):
             raise InputError("Building vectors from phrases needs the model's tokenizer.")
         vectors = build_vectors(HFReader(model, lambda text: tokenizer.encode(text)), steering)
-    with inject(model, vectors, refuse_short_rows=not allow_short_prompts):
+    with inject(model, vectors, rows_are_texts=True):
         yield vectors
-
-
-class _ReadEnough(Exception):
-    """Ends a forward pass at the last layer that is wanted."""
 
 
 @dataclass(frozen=True)
@@ -70,10 +65,10 @@ class HFReader:
         def keep(layer: int, block: Any, args: Any, kwargs: Any) -> None:
             inputs[layer] = block_input(args, kwargs).to("cpu", torch.float32, copy=True)
             if len(inputs) == len(layers):
-                raise _ReadEnough
+                raise StopForward
 
         blocks = unsteered_blocks(self.model)
-        with ExitStack() as stack, torch.no_grad(), suppress(_ReadEnough):
+        with ExitStack() as stack, torch.no_grad(), suppress(StopForward):
             stack.enter_context(torch.compiler.set_stance("force_eager"))
             # Dropout would make the vectors random.
             for module in self.model.modules():

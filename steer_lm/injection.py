@@ -1,5 +1,6 @@
 """Adds vectors to the inputs of a transformers model's blocks."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -17,10 +18,10 @@ _MARK = "_injected_vectors"
 
 
 @contextmanager
-def inject(model: Any, vectors: Vectors | None, refuse_short_rows: bool = False) -> Iterator[None]:
+def inject(model: Any, vectors: Vectors | None, rows_are_texts: bool = False) -> Iterator[None]:
     """Steer every call to `model` inside the block, and leave no trace after it.
 
-    `refuse_short_rows` suits calls in which each row of a batch is one text.
+    If each row of a batch is one text, a text too short to be steered is warned of.
     """
     with ExitStack() as hooks:
         tracker = None
@@ -32,9 +33,9 @@ def inject(model: Any, vectors: Vectors | None, refuse_short_rows: bool = False)
             setattr(blocks, _MARK, vectors)
             hooks.callback(delattr, blocks, _MARK)
             tracker = PositionTracker(model, blocks, hooks)
-            if refuse_short_rows:
-                refuse = partial(_refuse_short_rows, tracker, vectors.first_position)
-                hooks.enter_context(blocks[0].register_forward_pre_hook(refuse))
+            if rows_are_texts:
+                notice = partial(_notice_short_rows, tracker, vectors.first_position)
+                hooks.enter_context(blocks[0].register_forward_pre_hook(notice))
             for layer, rows in vectors.rows.items():
                 hook = _AddRows(rows, tracker)
                 hooks.enter_context(blocks[layer].register_forward_pre_hook(hook, with_kwargs=True))
@@ -45,13 +46,13 @@ def inject(model: Any, vectors: Vectors | None, refuse_short_rows: bool = False)
         yield
 
 
-def _refuse_short_rows(tracker: PositionTracker, first_position: int, *_: Any) -> None:
+def _notice_short_rows(tracker: PositionTracker, first_position: int, *_: Any) -> None:
     ends = tracker.positions.amax(dim=1)
     if ((ends != PADDING) & (ends < first_position)).any():
-        raise InputError(
-            f"Steering starts at token {first_position + 1}, so a shorter prompt's answer would "
-            "begin unsteered. Put a sentence or examples before it, use placement='front', or "
-            "accept that with allow_short_prompts=True."
+        warnings.warn(
+            f"Steering starts at token {first_position + 1}, so a shorter prompt's answer begins "
+            "unsteered. Put a sentence or examples before it, or use placement='front'.",
+            stacklevel=1,
         )
 
 

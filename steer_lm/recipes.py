@@ -61,6 +61,8 @@ def load_vectors(steering: Steering) -> Vectors:
             f"vectors={steering.vectors} steer to {made_for}, not to {steering.year}; "
             f"make the year {made_for}."
         )
+    if steering.tuned_on and not vectors.record().tuned_on:
+        return Vectors(vectors.rows, {**vectors.origin, "tuned_on": steering.tuned_on})
     return vectors
 
 

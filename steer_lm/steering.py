@@ -90,6 +90,12 @@ def changed_since_tuning(tuned_on: str) -> str:
     return f"{tuned_on.removesuffix(CHANGED)}{CHANGED}"
 
 
+def split_tuned_on(tuned_on: str) -> tuple[str, list[str]]:
+    """The dataset and the splits of `almanac/train+dev`."""
+    dataset, _, splits = tuned_on.removesuffix(CHANGED).partition("/")
+    return dataset, splits.split("+")
+
+
 class Steering(BaseModel):
     """What the user asked for. An option left at None is chosen from the model."""
 

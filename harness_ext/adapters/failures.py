@@ -2,12 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from steer_lm.decoding.hardware import is_out_of_memory
 from steer_lm.errors import InputError, explain
+
+
+def check_folder_exists(model: str) -> None:
+    """Otherwise a mistyped path is reported as a malformed name on the hub."""
+    if model.startswith((".", "/", "~")) and not Path(model).exists():
+        raise InputError(f"The model folder {model} does not exist.")
 
 
 @contextmanager

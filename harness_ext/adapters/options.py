@@ -67,7 +67,7 @@ def split_options(
     """The steering, and what is left for the engine. The task's options reach it by themselves."""
     rest = {name: value for name, value in options.items() if name not in _OURS}
     for name in rest.keys() - set(engine_options):
-        if hint := suggestion(name, (*_OURS, "allow_short_prompts")):
+        if hint := suggestion(name, _OURS):
             raise InputError(f"{name} is not an option.{hint}")
     steering = {name: options[name] for name in OPTIONS if name in options}
     # A YAML key without a value, or Python's None, may mean the default as well as no steering.

@@ -14,11 +14,11 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.model import TemplateLM
 from lm_eval.models.utils import normalize_gen_kwargs
 
-from harness_ext.adapters.failures import explaining_memory
+from harness_ext.adapters.failures import check_folder_exists, explaining_memory
 from harness_ext.adapters.model_spec import DEFAULT_MODEL
 from harness_ext.adapters.options import parse_model_args, split_options
 from harness_ext.adapters.response_cache import use_own_table
-from harness_ext.adapters.short_prompts import ShortPrompts
+from harness_ext.adapters.short_prompts import check_reach
 from harness_ext.task import GENERATION, Task
 from steer_lm.blocks import text_config
 from steer_lm.errors import InputError
@@ -35,14 +35,13 @@ _FOR_LESS_MEMORY = "Use batch_size=1, shorter prompts, a narrower dtype or more 
 class SteeredLM(TemplateLM):
     BACKEND: ClassVar[str]
 
-    def __init__(
-        self, pretrained: Any = None, allow_short_prompts: bool = False, **options: Any
-    ) -> None:
+    def __init__(self, pretrained: Any = None, **options: Any) -> None:
         self.steering, self._engine_args = split_options(options, self._engine_options())
-        self._short_prompts = ShortPrompts(allow_short_prompts)
         if pretrained is None:
             logger.warning("No pretrained model was named; using %s.", DEFAULT_MODEL)
         self._source = DEFAULT_MODEL if pretrained is None else pretrained
+        if isinstance(self._source, str):
+            check_folder_exists(self._source)
         self.steering.check_model(self._name)
         self._vectors_by_year: dict[int | None, Vectors | None] = {}
         self._records: dict[str, dict[str, Any] | None] = {}
@@ -174,7 +173,7 @@ class SteeredLM(TemplateLM):
         groups = {year: [requests[index] for index in by_year[year]] for year in by_year}
         for year, vectors in vectors_by_year.items():
             if vectors:
-                self._short_prompts.check(self, [request.args for request in groups[year]], vectors)
+                check_reach(self, groups[year], vectors)
                 if year and (steered_to := vectors.record().year) not in (None, year):
                     logger.warning("Steering to %d, but the task is about %d.", steered_to, year)
         results: dict[int, Any] = {}
@@ -193,9 +192,7 @@ class SteeredLM(TemplateLM):
             if not isinstance(self._source, str):
                 raise InputError("use_cache needs pretrained to be a name or a folder.")
             vectors = self.vectors()
-            steering: dict[str, Any] = {"vectors": vectors and vectors.hash}
-            if self._short_prompts.allowed:
-                steering["allow_short_prompts"] = True
+            steering = {"vectors": vectors and vectors.hash}
             use_own_table(cache_hook.dbdict, self._engine_args | self._describe() | steering)
         super().set_cache_hook(cache_hook)
 

@@ -8,10 +8,12 @@ from copy import deepcopy
 from typing import Any
 
 import torch
+from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
 from harness_ext.adapters.failures import loading
 from harness_ext.adapters.fast_hf import FastHFLM
+from harness_ext.adapters.short_prompts import check_reach
 from harness_ext.adapters.steered import SteeredLM
 from harness_ext.task import GENERATION
 from steer_lm.decoding.hardware import cpu_has_fast_bfloat16, free_memory
@@ -61,7 +63,7 @@ class SteeredHF(SteeredLM, FastHFLM):
     def sample(self, prompts: Sequence[str], seed: int) -> list[str]:
         arguments = [(prompt, GENERATION) for prompt in prompts]
         if vectors := self.vectors():
-            self._short_prompts.check(self, arguments, vectors)
+            check_reach(self, [Instance("generate_until", {}, a, 0) for a in arguments], vectors)
         with self._injecting(vectors):
             answers = self._generate_fast(arguments, seed, False)
         rest = [prompt for prompt, text in zip(prompts, answers, strict=True) if text is None]

@@ -32,7 +32,7 @@ class DataFlags:
     dataset: str | None = None
     """almanac (the default), hog, taqa, taqa1000, timeless, or custom (implied by --data)."""
     data: Path | None = None
-    """Your own facts, as CSV or JSON Lines."""
+    """Your own facts, as CSV, Excel or JSON Lines."""
     subset: Path | None = None
     """A file from `steer-lm subset`."""
     limit: int | None = None
@@ -68,7 +68,9 @@ class SteeringFlags:
         return Steering.parse(**asdict(self))
 
 
-Years = Annotated[tuple[str, ...], Parameter(consume_multiple=True, negative=())]
+Years = Annotated[
+    tuple[str, ...], Parameter(consume_multiple=True, negative=(), show_default=False)
+]
 
 
 def parse_years(words: Sequence[str]) -> list[int]:

@@ -79,7 +79,8 @@ def _entries(run: Path) -> list[Entry]:
 
 def _is_plain_test_run(entry: Entry) -> bool:
     is_plain = entry.method.kind == "relative" and not entry.method.prompt.departures
-    return is_plain and entry.task.split == "test" and not entry.task.subset_hash
+    is_picked = entry.task.subset_hash or entry.task.samples
+    return is_plain and entry.task.split == "test" and not is_picked
 
 
 def _from_entry(entry: Entry, size: int) -> Subset:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, AwareDatetime, Field, NonNegativeInt
 
 from harness_ext.leaderboard.intervals import Interval, paired_interval
 from harness_ext.leaderboard.method import Method, Part, Setting
-from steer_lm.steering import CHANGED
+from steer_lm.steering import split_tuned_on
 
 Score = Annotated[float, Field(ge=0, le=1)]
 Year = Annotated[int, Field(ge=1000, le=9999)]
@@ -165,10 +165,11 @@ class Entry(Part):
 
     @property
     def is_tuned_on_its_questions(self) -> bool:
-        places = (place.removesuffix(CHANGED).partition("/") for place in self.method.tuned_on)
+        # Taqa-1000 is a part of TAQA.
+        own = self.task.dataset.removesuffix("1000")
         return any(
-            dataset == self.task.dataset and self.task.split in splits.split("+")
-            for dataset, _, splits in places
+            dataset.removesuffix("1000") == own and self.task.split in splits
+            for dataset, splits in map(split_tuned_on, self.method.tuned_on)
         )
 
     def scores(self, metric: str = "f1") -> NDArray[np.float64]:

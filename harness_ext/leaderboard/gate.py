@@ -70,7 +70,7 @@ def check(baseline: Path, candidate: Path, rule: Rule | None = None) -> Report:
     rule = rule or Rule()
     old, new = load_entries(baseline), load_entries(candidate)
     pairs = [(old[0], new[0])] if baseline.is_file() and candidate.is_file() else pair(old, new)
-    paired = {entry.id for _, entry in pairs if entry}
+    paired = {entry.id for both in pairs for entry in both if entry}
     outcomes = [judge(before, after, rule) for before, after in pairs]
     return Report(rule, outcomes, [entry for entry in new if entry.id not in paired])
 
@@ -96,7 +96,9 @@ def pair(
 ) -> list[tuple[Entry, Entry | None]]:
     """Each baseline with the candidates most like it, or with None. A candidate serves once."""
     matches: dict[str, list[Entry]] = {entry.id: [] for entry in baselines}
-    free = list(candidates)
+    # A copy of a baseline proves nothing, so it stands in only where no new run does.
+    copies = {entry.id: entry for entry in candidates if entry.id in matches}
+    free = [entry for entry in candidates if entry.id not in copies]
     for likeness in _LIKENESSES:
         waiting = defaultdict(list)
         for entry in baselines:
@@ -110,13 +112,13 @@ def pair(
     for entry in baselines:
         # A folder that was used twice holds the old run too, which must not shield the new one.
         found = matches[entry.id] + [other for other in free if other.title == entry.title]
-        pairs += [(entry, match) for match in found] if found else [(entry, None)]
+        pairs += [(entry, match) for match in found] if found else [(entry, copies.get(entry.id))]
     return pairs
 
 
 def judge(baseline: Entry, candidate: Entry | None, rule: Rule) -> Outcome:
     if candidate is None:
-        return Outcome(baseline, None, Verdict.INCOMPARABLE, "there is no candidate for it")
+        return Outcome(baseline, None, Verdict.INCOMPARABLE, "no candidate fits it alone")
     if baseline.exam != candidate.exam:
         return Outcome(baseline, candidate, Verdict.INCOMPARABLE, _mismatch(baseline, candidate))
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from harness_ext.leaderboard.entry import Model, digest
 from harness_ext.leaderboard.method import Steered
+from steer_lm.steering import split_tuned_on
 
 # Backends disagree on what the model's option is called.
 NAME_OPTIONS = ("pretrained", "model", "model_name", "model_id", "path", "engine")
@@ -17,7 +18,6 @@ ADAPTER_OPTIONS = ("peft", "delta", "lora_local_path", "steer_path")
 PUBLIC_OPTIONS = (
     *ADAPTER_OPTIONS,
     "add_bos_token",
-    "allow_short_prompts",
     "attn_implementation",
     "autogptq",
     "enable_thinking",
@@ -79,7 +79,9 @@ def describe_model(
 def describe_steering(record: Mapping[str, Any] | None, tuned_on: str | None) -> Steered | None:
     if record is None:
         return None
-    tuned_on = tuned_on or record.get("tuned_on")
+    recorded = record.get("tuned_on")
+    # A label must not win a rank for steering that was chosen on test questions.
+    tuned_on = recorded if "test" in split_tuned_on(recorded or "")[1] else tuned_on or recorded
     return Steered.model_validate({**record, "tuned_on": tuned_on and public_name(tuned_on)})
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from steer_lm import InputError
-from steer_lm.files import read_bytes, write_atomically
+from steer_lm.files import keep_out_of_git, read_bytes, write_atomically
 
 
 def test_a_write_that_runs_out_of_room_keeps_the_old_file_and_leaves_no_draft(tmp_path):
@@ -50,3 +50,12 @@ def test_a_stream_that_was_pointed_at_a_file_keeps_what_it_holds(tmp_path):
         print("earlier", file=stream, flush=True)
         write_atomically(Path(f"/dev/fd/{stream.fileno()}"), "report")
     assert (tmp_path / "summary").read_text() == "earlier\nreport"
+
+
+def test_a_folder_is_kept_out_of_git_unless_it_has_rules_of_its_own(tmp_path):
+    keep_out_of_git(tmp_path / "cells")
+    rules = tmp_path / "cells" / ".gitignore"
+    assert rules.read_text() == "*\n"
+    rules.write_text("*.png\n")
+    keep_out_of_git(tmp_path / "cells")
+    assert rules.read_text() == "*.png\n"

@@ -9,6 +9,8 @@ from tests import reference
 
 PROMPT = list(range(5, 25))
 
+pytestmark = pytest.mark.filterwarnings("ignore:Steering starts at token")
+
 
 def logits(model, tokens=PROMPT):
     with torch.no_grad():
@@ -35,7 +37,7 @@ def test_steered_logits_equal_the_reference(make_model, tokenizer, architecture)
 
 
 @pytest.mark.parametrize("use_cache", [True, False])
-@pytest.mark.parametrize("options", [{"placement": "front"}, {"allow_short_prompts": True}])
+@pytest.mark.parametrize("options", [{"placement": "front"}, {}])
 def test_a_prompt_shorter_than_the_vector_is_steered_as_it_grows_beside_a_long_one(
     make_model, tokenizer, architecture, use_cache, options
 ):
@@ -47,13 +49,14 @@ def test_a_prompt_shorter_than_the_vector_is_steered_as_it_grows_beside_a_long_o
     assert alone == batched[:1]
 
 
-def test_exactly_the_prompts_that_end_before_the_steering_starts_are_refused(make_model, tokenizer):
+@pytest.mark.filterwarnings("error:Steering starts at token")
+def test_exactly_the_prompts_that_end_before_the_steering_starts_are_named(make_model, tokenizer):
     model = make_model()
     plain = logits(model)
     with steer(model, tokenizer, year=2005) as vectors:
         count = vectors.first_position
         steered = logits(model, PROMPT[: count + 1])
-        with pytest.raises(InputError, match=f"starts at token {count + 1}"):
+        with pytest.warns(UserWarning, match=f"starts at token {count + 1}"):
             generate(model, [PROMPT, PROMPT[:count]])
     changed = (steered - plain[: count + 1]).abs().amax(dim=1) > 1e-3
     assert changed.tolist() == [False] * count + [True]
@@ -61,7 +64,7 @@ def test_exactly_the_prompts_that_end_before_the_steering_starts_are_refused(mak
 
 def test_a_hand_written_decoding_loop_with_a_cache_is_steered(make_model, tokenizer):
     model = make_model()
-    with steer(model, tokenizer, year=2005, allow_short_prompts=True) as vectors, torch.no_grad():
+    with steer(model, tokenizer, year=2005) as vectors, torch.no_grad():
         _, cache = model(torch.tensor([PROMPT[:2]])).to_tuple()
         rest = model(torch.tensor([PROMPT[2:]]), None, None, cache).logits[0]
     expected = reference.logits(model, PROMPT, vectors)[2:]

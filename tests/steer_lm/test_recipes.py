@@ -79,3 +79,9 @@ def test_the_default_layers_exist_at_every_depth():
 def test_phrases_that_cannot_steer_are_refused(reader, phrases, message):
     with pytest.raises(InputError, match=message):
         build(reader, phrases=phrases)
+
+
+def test_a_vector_file_takes_the_label_of_tuning_only_if_it_has_none(reader, tmp_path):
+    for own, expected in [(None, "mine/dev"), ("hog/test", "hog/test")]:
+        build(reader, strength=2, tuned_on=own).save(file := tmp_path / "v.safetensors")
+        assert build(reader, vectors=file, tuned_on="mine/dev").record().tuned_on == expected

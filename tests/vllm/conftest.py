@@ -51,7 +51,7 @@ def start_vllm():
 
     @contextmanager
     def start(pretrained, **options):
-        lm = SteeredVLLM(pretrained, **ENGINE | {"allow_short_prompts": True} | options)
+        lm = SteeredVLLM(pretrained, **ENGINE | options)
         try:
             yield lm
         finally:
@@ -66,7 +66,7 @@ def start_vllm():
 def load_hf():
     from harness_ext.adapters.steered_hf import SteeredHF
 
-    return partial(SteeredHF, dtype="float32", allow_short_prompts=True)
+    return partial(SteeredHF, dtype="float32")
 
 
 @pytest.fixture(scope="session")

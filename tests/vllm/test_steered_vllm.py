@@ -12,7 +12,6 @@ from tokenizers.processors import TemplateProcessing
 from transformers import AutoTokenizer, GenerationConfig, T5Config
 from vllm import EngineArgs, SamplingParams
 
-from harness_ext.adapters.short_prompts import ShortPrompts
 from harness_ext.adapters.steered_vllm import SteeredVLLM
 from harness_ext.paths import TASKS_DIR
 from steer_lm.errors import InputError
@@ -182,17 +181,18 @@ def test_a_prompt_that_would_be_cut_is_refused(lm, steer_both):
     assert lm.loglikelihood(full)[0][0] < 0
 
 
-def test_requests_that_steering_cannot_reach_are_refused(lm, steer_both, monkeypatch):
+def test_a_task_that_steering_cannot_reach_is_refused(lm, steer_both):
     steer_both(year=2005)
-    monkeypatch.setattr(lm, "_short_prompts", ShortPrompts(allowed=False))
     # BOS is a token too.
     unreached = "~" * (lm.vectors().first_position - 1)
-    assert len(lm.complete([unreached + "~"])) == 1
-    with pytest.raises(InputError, match="too late for 1 of 1"):
-        lm.complete([unreached])
-    for pair in [(unreached, "~"), ("", "~")]:
-        with pytest.raises(InputError, match="too late for 1 of 1"):
-            lm.loglikelihood([Instance("loglikelihood", {}, pair, 0)])
+    reached, *short = (
+        [Instance("loglikelihood", {}, (context, "~"), 0, ("brief", 0, 1))]
+        for context in (unreached + "~", unreached, "")
+    )
+    assert lm.loglikelihood(reached)[0][0] < 0
+    for requests in short:
+        with pytest.raises(InputError, match="too late for every request of brief"):
+            lm.loglikelihood(requests)
 
 
 def test_running_out_of_memory_in_a_step_is_a_message(lm, prompts, steer_both, monkeypatch):

@@ -29,7 +29,6 @@ def training_questions(
             f"{dataset.name} has no training questions, and the almanac, which lends its own, "
             f"covers only {source.years[0]} to {source.years[-1]}."
         )
-    tested = {tokens(question.text) for question in dataset.split("test")}
     # A borrowed question can ask for a tested fact in other words. Its answer gives it away.
     tested_answers = [
         set(tokens(answer))
@@ -39,7 +38,7 @@ def training_questions(
 
     def is_untested(question: Question) -> bool:
         answers = [set(tokens(answer)) for answer in question.answers[year]]
-        return tokens(question.text) not in tested and not any(
+        return not any(
             ours <= theirs or theirs <= ours for ours in answers for theirs in tested_answers
         )
 

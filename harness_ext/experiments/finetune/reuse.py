@@ -9,7 +9,7 @@ from harness_ext.adapters.response_cache import fingerprint
 from harness_ext.experiments.finetune.options import Finetuning
 from harness_ext.experiments.finetune.run import describe_request, finetune, prepare
 from harness_ext.facts.catalog import Dataset
-from steer_lm.files import write_atomically
+from steer_lm.files import keep_out_of_git
 from steer_lm.training.record import TrainingRecord
 
 
@@ -21,7 +21,7 @@ def finetuned_model(
     key = fingerprint(describe_request(spec, questions, options))
     folder = store.absolute() / f"{questions.train.dataset}-{year}-{key[:8]}"
     if not TrainingRecord.find(folder):
-        write_atomically(store / ".gitignore", "*\n")
+        keep_out_of_git(store)
         finetune(spec, dataset, folder, year, options)
         gc.collect()  # the model is about to be loaded again
     if not options.is_lora:

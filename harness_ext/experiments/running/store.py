@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from harness_ext.leaderboard.entry import digest
 from harness_ext.task import GENERATION, Task
 from steer_lm.errors import InputError
-from steer_lm.files import read_text, write_atomically
+from steer_lm.files import keep_out_of_git, read_text, write_atomically
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class CellStore:
 
     def __post_init__(self) -> None:
         # A folder that cannot be written is refused before any model is loaded.
-        write_atomically(self.folder / ".gitignore", "*\n")
+        keep_out_of_git(self.folder)
 
     def save(self, key: Key, predictions: list[str]) -> None:
         write_atomically(self._path(key), _Saved.of(key, predictions).model_dump_json())

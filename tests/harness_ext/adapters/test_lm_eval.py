@@ -146,8 +146,6 @@ def test_the_request_cache_never_mixes_up_years(run, tmp_path, monkeypatch):
         (["", "--use_cache", "cache"], "needs the year"),
         (["", "--metadata", '{"layers": 2}'], "layers has no effect in --metadata"),
         (["split=None"], "train, dev, test"),
-        (["allow_short_prompts=maybe"], "neither true nor false"),
-        (["allow_short_prompt=true"], "Did you mean allow_short_prompts"),
         (["layers=4"], "layers 0 to 3"),
         (["strength=1e6,dtype=float16"], "overflows torch.float16"),
         (["max_length=40"], "would move the steering"),
@@ -185,11 +183,11 @@ def test_ctrl_c_ends_with_exit_code_130(run):
         run()
 
 
-def test_a_task_with_one_short_context_is_refused_until_that_is_allowed(
+def test_a_task_is_refused_only_if_the_steering_reaches_none_of_it(
     tiny_checkpoint, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path)
-    rows = [{"text": "The President of the French Republic is called"}, {"text": "W"}]
+    rows = [{"text": "W"}, {"text": "The President of the French Republic is called"}]
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     task = {
         "task": "foreign",
@@ -203,15 +201,17 @@ def test_a_task_with_one_short_context_is_refused_until_that_is_allowed(
         "metric_list": [{"metric": "acc"}],
     }
 
-    def evaluate(options):
+    def evaluate(options, limit):
         arguments = f"pretrained={tiny_checkpoint},year=2005,{options}"
         manager = TaskManager(include_defaults=False)
-        return lm_eval.simple_evaluate("steered_hf", arguments, [task], task_manager=manager)
+        return lm_eval.simple_evaluate(
+            "steered_hf", arguments, [task], task_manager=manager, limit=limit
+        )["n-samples"]["foreign"]["effective"]
 
-    with pytest.raises(InputError, match="too late for 2 of 4 requests, such as 'W'"):
-        evaluate("")
-    for remedy in ("allow_short_prompts=true", "placement=front"):
-        assert evaluate(remedy)["n-samples"]["foreign"]["effective"] == 2
+    with pytest.raises(InputError, match="too late for every request of foreign"):
+        evaluate("", limit=1)
+    assert evaluate("placement=front", limit=1) == 1
+    assert evaluate("", limit=2) == 2
 
 
 def test_a_list_of_layers_on_the_command_line_is_read_whole(run):

@@ -21,7 +21,6 @@ TASK = load_task(load_dataset("almanac"), year=2005).limited(3)
 PROMPTS = [*TASK.prompts(), "Who leads Japan?", "W"]
 PAIRS = [(prompt, ending) for prompt in PROMPTS for ending in (" Paris", " J.K. Rowling")]
 SHORT = {"until": ["\n"], "max_gen_toks": 8}
-WITH_SHORT_PROMPTS = {"year": 2005, "allow_short_prompts": True}
 
 
 def requests(*arguments):
@@ -51,9 +50,7 @@ def assert_equals_the_reference(lm):
 
 
 def test_every_architecture_equals_the_reference(make_model, tokenizer, architecture):
-    lm = SteeredHF(
-        make_model(architecture), tokenizer=tokenizer, batch_size=4, **WITH_SHORT_PROMPTS
-    )
+    lm = SteeredHF(make_model(architecture), tokenizer=tokenizer, batch_size=4, year=2005)
     assert_equals_the_reference(lm)
     steered = lm.loglikelihood(requests(*PAIRS))
     lm.steer(Steering(recipe="none"))
@@ -61,7 +58,7 @@ def test_every_architecture_equals_the_reference(make_model, tokenizer, architec
 
 
 def test_a_real_model_equals_the_reference(small_real_model):
-    lm = SteeredHF(small_real_model, dtype="float32", **WITH_SHORT_PROMPTS)
+    lm = SteeredHF(small_real_model, dtype="float32", year=2005)
     assert lm.decoder
     assert_equals_the_reference(lm)
 
@@ -156,7 +153,7 @@ def test_steering_to_another_year_than_the_tasks_is_said(tiny_checkpoint, caplog
 
 
 @pytest.mark.parametrize("architecture", ["llama", "bloom"])
-@pytest.mark.parametrize("options", [WITH_SHORT_PROMPTS, {"year": 2005, "placement": "front"}])
+@pytest.mark.parametrize("options", [{"year": 2005}, {"year": 2005, "placement": "front"}])
 def test_a_short_prompt_gives_the_same_alone_and_in_a_batch(make_checkpoint, architecture, options):
     lm = SteeredHF(make_checkpoint(architecture), batch_size=8, **options)
     assert lm.complete(PROMPTS)[-2:] == [lm.complete([prompt])[0] for prompt in PROMPTS[-2:]]
@@ -164,29 +161,29 @@ def test_a_short_prompt_gives_the_same_alone_and_in_a_batch(make_checkpoint, arc
     assert_same_likelihoods(lm.loglikelihood(requests(*PAIRS))[-4:], alone)
 
 
-def test_exactly_the_requests_that_steering_cannot_reach_are_refused(tiny_checkpoint):
+def test_exactly_the_tasks_that_steering_cannot_reach_are_refused(tiny_checkpoint):
     lm, plain = SteeredHF(tiny_checkpoint, year=2005), SteeredHF(tiny_checkpoint, recipe="none")
     # Each tilde is one token.
     unreached = "~" * lm.vectors().first_position
-    for ask in (lm.complete, lambda prompts: lm.sample(prompts, seed=0)):
-        with pytest.raises(InputError, match="too late for 1 of 2 requests, such as '~"):
-            ask([PROMPTS[0], unreached])
-        assert len(ask([unreached + "~"])) == 1
-
-    lenient = SteeredHF(tiny_checkpoint, **WITH_SHORT_PROMPTS)
     for context, continuation in [(unreached, "~"), ("~", unreached), ("", unreached)]:
-        short, longer = requests((context, continuation)), requests((context, continuation + "~"))
-        with pytest.raises(InputError, match="allow_short_prompts=true"):
-            lm.loglikelihood(short)
-        assert_same_likelihoods(lenient.loglikelihood(short), plain.loglikelihood(short))
-        assert abs(lm.loglikelihood(longer)[0][0] - plain.loglikelihood(longer)[0][0]) > 0.01
+        short, longer = requests((context, continuation), (context, continuation + "~"))
+        short.task_name = longer.task_name = "brief"
+        with pytest.raises(InputError, match="too late for every request of brief"):
+            lm.loglikelihood([short])
+        steered, unsteered = (each.loglikelihood([short, longer]) for each in (lm, plain))
+        assert_same_likelihoods(steered[:1], unsteered[:1])
+        assert abs(steered[1][0] - unsteered[1][0]) > 0.01
     assert lm.loglikelihood_rolling(requests(("~",)))[0] < 0
 
 
-def test_allowed_short_prompts_are_counted_in_the_log(tiny_checkpoint, caplog, monkeypatch):
+def test_answers_that_begin_unsteered_are_counted_in_the_log(tiny_checkpoint, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("harness_ext"), "handlers", [caplog.handler])
-    SteeredHF(tiny_checkpoint, **WITH_SHORT_PROMPTS).complete([*TASK.prompts(), "W"])
-    assert "1 of 4 answers begin unsteered" in caplog.text
+    lm = SteeredHF(tiny_checkpoint, year=2005)
+    unreached = "~" * lm.vectors().first_position
+    lm.complete([PROMPTS[0], unreached + "~", unreached])
+    lm.sample([unreached, unreached], seed=0)
+    assert "1 of 3 answers begin unsteered" in caplog.text
+    assert "2 of 2 answers begin unsteered" in caplog.text
 
 
 @pytest.mark.parametrize("architecture", ["llama", "bloom"])
@@ -209,7 +206,7 @@ def test_float16_overflow_after_the_last_block_is_an_error(
 
 
 def test_rwkv_answers_in_a_batch_as_it_does_alone(make_checkpoint):
-    options = {"pretrained": make_checkpoint("rwkv"), **WITH_SHORT_PROMPTS}
+    options = {"pretrained": make_checkpoint("rwkv"), "year": 2005}
     batched, alone = (SteeredHF(batch_size=size, **options) for size in (4, 1))
     assert batched.generate_until(generations()) == alone.generate_until(generations())
 
@@ -243,9 +240,7 @@ def test_running_out_of_memory_on_the_plain_path_halves_the_batch(make_model, to
 
     model = make_model("bloom")
     asked = generations() if method == "generate_until" else requests(*PAIRS)
-    small, large = (
-        SteeredHF(model, tokenizer=tokenizer, batch_size=n, **WITH_SHORT_PROMPTS) for n in (2, 8)
-    )
+    small, large = (SteeredHF(model, tokenizer=tokenizer, batch_size=n, year=2005) for n in (2, 8))
     with model.get_input_embeddings().register_forward_pre_hook(allocate_too_much):
         assert getattr(large, method)(asked) == getattr(small, method)(asked)
 

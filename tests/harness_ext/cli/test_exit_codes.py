@@ -28,6 +28,7 @@ def files(tiny_checkpoint, tmp_path, monkeypatch):
     ("flags", "cause"),
     [
         ("--model cut-off", "cannot be loaded"),
+        ("--model ./tinny", "./tinny does not exist"),
         ("--model t5", "encoder-decoder"),
         ("--model tiny --layers 2+999", "layers 0 to 3"),
         ("--model tiny --vectors damaged", "not a vector file"),

@@ -7,7 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness_ext.facts.catalog import load_dataset
-from harness_ext.leaderboard.provenance import describe_hardware, describe_model, public_name
+from harness_ext.leaderboard.provenance import (
+    describe_hardware,
+    describe_model,
+    describe_steering,
+    public_name,
+)
 from harness_ext.leaderboard.schema import entry_schema
 from harness_ext.leaderboard.store import load_entries, save_entry
 from steer_lm.errors import InputError
@@ -140,3 +145,17 @@ def test_hardware_is_read_from_torchs_report():
 def test_tuning_on_two_splits_marks_a_run_on_either(entry_of, split, expected):
     entry = entry_of(steering={"tuned_on": "almanac/train+dev"}, split=split)
     assert entry.is_tuned_on_its_questions == expected
+
+
+@pytest.mark.parametrize(("tuned", "scored"), [("taqa", "taqa1000"), ("taqa1000", "taqa")])
+def test_taqa_and_its_subset_are_the_same_questions_to_tune_on(entry_of, tuned, scored):
+    entry = entry_of(steering={"tuned_on": f"{tuned}/test"})
+    assert not entry.is_tuned_on_its_questions
+    task = entry.task.model_copy(update={"dataset": scored})
+    assert entry.model_copy(update={"task": task}).is_tuned_on_its_questions
+
+
+@pytest.mark.parametrize(("recorded", "kept"), [("hog/test", "hog/test"), ("hog/dev", "own/dev")])
+def test_a_label_cannot_hide_that_steering_was_chosen_on_test(recorded, kept):
+    record = {"layers": "4", "vector_hash": "0" * 64, "tuned_on": recorded}
+    assert describe_steering(record, "own/dev").tuned_on == kept

@@ -104,6 +104,14 @@ def test_an_old_run_left_in_the_folder_does_not_shield_a_worse_one(entry_of, che
     assert check([good], [good, bad])[0] == 1
 
 
+@pytest.mark.parametrize(
+    "change", [{"steering": {"placement": "front"}}, {"steering": {}, "model": "new"}]
+)
+def test_a_copy_of_the_baseline_does_not_shield_another_method_or_model(entry_of, check, change):
+    baseline = [entry_of(), entry_of(steering={})]
+    assert check(baseline, [*baseline, entry_of((), **change)])[0] == 1
+
+
 def test_a_new_entry_is_mentioned_and_passes(entry_of, check):
     code, output = check([entry_of()], [entry_of(), entry_of(year=2020)])
     assert (code, "almanac 2020 has no baseline" in output) == (0, True)
