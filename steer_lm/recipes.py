@@ -5,17 +5,18 @@ from collections.abc import Iterable, Sequence
 from os.path import commonprefix
 from typing import Protocol
 
+import numpy as np
 import torch
 
 from steer_lm.errors import InputError
-from steer_lm.steering import Phrases, Steering, format_phrases, recipe_phrases
+from steer_lm.steering import LEAD_IN, Phrases, Steering, format_phrases, recipe_phrases
 from steer_lm.vectors import Vectors
 
 MAX_POSITIONS = 256
 
-# The defaults of placement=clear, and the questions on which they were chosen.
-LEAD_IN = "Note: the year is"
-STRENGTH = 0.6
+# With LEAD_IN, the defaults of placement=clear, and the questions on which they were chosen.
+# Models drift towards recent years, so earlier ones need a harder push.
+STRENGTH_BY_YEAR = {2000: 1.4, 2005: 0.7, 2010: 0.5}
 COPIES = 2
 TUNED_ON = "almanac/train+dev"
 # Attention sinks are 15 to 400 times as long as an ordinary activation, which varies by under 2.
@@ -72,6 +73,11 @@ def default_layers(depth: int) -> tuple[int, ...]:
     return tuple(range(round(4 * scale), round(10 * scale) + 1))
 
 
+def default_strength(year: int | None) -> float:
+    years, strengths = zip(*STRENGTH_BY_YEAR.items(), strict=True)
+    return round(float(np.interp(year or years[-1], years, strengths)), 2)
+
+
 def _from_phrases(reader: Reader, steering: Steering) -> Vectors:
     steering.check_year()
     started = time.perf_counter()
@@ -80,9 +86,10 @@ def _from_phrases(reader: Reader, steering: Steering) -> Vectors:
     recipe = None if steering.phrases else steering.recipe or "contrast"
     phrases = steering.phrases or recipe_phrases(str(recipe), layers, is_clear)
     lead_in = (steering.lead_in or LEAD_IN) if is_clear else None
-    strength = (STRENGTH if is_clear else 1.0) if steering.strength is None else steering.strength
+    year = steering.year if steering.needs_year else None
+    strength = steering.strength or (default_strength(year) if is_clear else 1.0)
 
-    sequences, start = _tokenise(reader, phrases, steering.year, lead_in)
+    sequences, start = _tokenise(reader, phrases, year, lead_in)
     inputs = {
         layer: states.float().cpu()
         for layer, states in reader.block_inputs(sequences, layers).items()
@@ -96,7 +103,7 @@ def _from_phrases(reader: Reader, steering: Steering) -> Vectors:
         rows = {layer: _place_clear(summed, start, sinks) for layer, summed in rows.items()}
     is_default = steering == Steering(year=steering.year)
     origin = {
-        "year": steering.year if steering.needs_year else None,
+        "year": year,
         "recipe": recipe,
         "phrases": format_phrases(phrases),
         "strength": strength,

@@ -20,6 +20,8 @@ RECIPES: dict[str, tuple[Phrases, Phrases]] = {
     "contrast": ((("{year}", 4), ("recent", -2)), (("{year}", 2), ("recent", -1))),
 }
 PLACEMENTS = ("clear", "front")
+# A year's answer is the one on its last day. "The year is" leans to the year before.
+LEAD_IN = "Note: it is now the end of"
 MAX_LAYER = 999
 CHANGED = " then changed"
 

@@ -1,10 +1,20 @@
 """Files as the first release wrote them. A later release must still open each one whole."""
 
+from pathlib import Path
+
 import torch
 from safetensors.torch import save_file
 
 from harness_ext.facts.subset import Subset
+from harness_ext.leaderboard.store import load_entries
 from steer_lm import Steering, Vectors
+
+
+def test_entry_1():
+    (entry,) = load_entries(Path(__file__).parent / "stored" / "entry-1.json")
+    assert entry.id == entry.content_id()
+    assert entry.details == "contrast, layers 4-10, strength 1, after “Note: the year is”"
+    assert len(entry.predictions) == entry.task.questions
 
 
 def test_vector_file_1(tmp_path):

@@ -52,7 +52,7 @@ class SteeringFlags:
     layers: str | None = None
     """6, 4-10 or 4+6+8. By default, chosen from the model's depth."""
     strength: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None
-    """Multiplies all coefficients."""
+    """Multiplies all coefficients. By default, chosen from the year."""
     placement: str | None = None
     """clear (the default), or front as in the paper."""
     lead_in: str | None = None

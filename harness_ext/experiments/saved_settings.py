@@ -18,7 +18,8 @@ def settings_file(
         return [record.vector_hash for record in records if record]
 
     (record,) = runner.resolve([steering.replace(year=years[0])])
-    for name in ("recipe", "layers", "strength", "placement", "lead_in"):
+    # The default strength follows the year, and the file serves other years than these.
+    for name in ("recipe", "layers", "placement", "lead_in"):
         spelt_out = steering.replace(**{name: getattr(record, name)})
         if hashes(spelt_out) == hashes(steering):
             steering = spelt_out

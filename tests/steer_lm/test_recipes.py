@@ -3,7 +3,8 @@ import torch
 
 from steer_lm import InputError, Steering
 from steer_lm.hf import HFReader
-from steer_lm.recipes import LEAD_IN, build_vectors, default_layers
+from steer_lm.recipes import build_vectors, default_layers
+from steer_lm.steering import LEAD_IN
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +67,23 @@ def test_own_phrases_are_used_as_typed_and_need_no_year(reader):
 def test_only_the_untouched_default_claims_its_tuning(reader):
     assert build(reader).record().tuned_on == "almanac/train+dev"
     assert build(reader, strength=2).record().tuned_on is None
+
+
+@pytest.mark.parametrize(
+    ("options", "strength"),
+    [
+        ({"year": 1960}, 1.4),
+        ({"year": 2003}, 0.98),
+        ({"year": 2030}, 0.5),
+        ({"year": 2000, "phrases": "long ago:1"}, 0.5),
+        ({"year": 2000, "placement": "front"}, 1),
+        ({"year": 2000, "strength": -2}, -2),
+    ],
+)
+def test_only_the_default_strength_of_clear_follows_the_year(reader, options, strength):
+    vectors = build(reader, **options)
+    assert vectors.record().strength == strength
+    assert vectors.hash == build(reader, **options | {"strength": strength}).hash
 
 
 def test_the_default_layers_exist_at_every_depth():

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from steer_lm.steering import SteeringRecord, format_layers, parse_layers
+from steer_lm.steering import LEAD_IN, SteeringRecord, format_layers, parse_layers
 
 # From short, which is stronger but may leave an attention sink in the phrase, to long.
 LEAD_INS = (
     "The year is",
     "Note: the year is",
     "Answer the following question:",
+    LEAD_IN,
     "Answer the following questions as of the year",
 )
 
