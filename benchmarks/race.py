@@ -27,11 +27,12 @@ class Timing:
         return statistics.median(self.seconds)
 
     def __str__(self) -> str:
-        runs = f"{len(self.seconds)}×, {min(self.seconds):.1f}-{max(self.seconds):.1f}"
-        return f"{self.median:.1f} s ({runs}), {self.peak_bytes / 2**30:.1f} GiB"
+        count, least, most = len(self.seconds), min(self.seconds), max(self.seconds)
+        runs = f" ({count}×, {least:.1f}-{most:.1f})" if count > 1 else ""
+        return f"{self.median:.1f} s{runs}, {self.peak_bytes / 2**30:.1f} GiB"
 
 
-def measure(name: str, work: Callable[[], Sequence[Any]], runs: int | None = None) -> Timing:
+def measure(name: str, work: Callable[[], Any], runs: int | None = None) -> Timing:
     """By default, repeat quick work and run slow work once."""
     seconds: list[float] = []
     peak, finished = 0, threading.Event()

@@ -1,6 +1,6 @@
 """Measures steer-lm side by side with its peers, in float32, and prints a Markdown table.
 
-    python -m benchmarks.speed [--model NAME] [--only hog ...]
+    python -m benchmarks.speed [--model NAME] [--only hog ...] [--batch-sizes 64 ...]
 
 Our side always builds and injects its vectors, at a strength too small to change an answer. So
 every contender does the same work, and the answers can be compared.
@@ -11,8 +11,7 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -24,22 +23,24 @@ from lm_eval.models.hf_steered import SteeredModel
 from lm_eval.models.huggingface import HFLM
 
 from benchmarks.race import Timing, measure, print_header, print_row
+from harness_ext.adapters.model_spec import ModelSpec
 from harness_ext.adapters.steered_hf import SteeredHF
+from harness_ext.experiments.running.cell import Cell
+from harness_ext.experiments.running.runner import open_runner
 from harness_ext.facts.catalog import load_dataset
 from harness_ext.task import GENERATION, Task, load_task
 from steer_lm import Steering
 
 FAINT = Steering(strength=1e-9)
-BATCH_SIZES = (8, 16, 64)
 VLLM_PYTHON = Path(".venv-vllm/bin/python")
 
 
 class Benchmark:
-    def __init__(self, model: str, folder: Path) -> None:
-        self.model, self.folder = model, folder
+    def __init__(self, model: str, folder: Path, batch_sizes: Sequence[int]) -> None:
+        self.model, self.folder, self.batch_sizes = model, folder, batch_sizes
         self.lm = SteeredHF(model, dtype="float32")
         self.hog = load_task(load_dataset("hog"))
-        self.batch_size = BATCH_SIZES[-1]
+        self.batch_size = batch_sizes[-1]
 
     def ours(self, task: Task, steering: Steering = FAINT) -> list[str]:
         self.lm.steer(steering.replace(year=task.year))
@@ -59,7 +60,7 @@ class Benchmark:
 
     def against_hf(self) -> None:
         """Also finds the batch size that the later rows give to the peers."""
-        peers = {size: self.theirs("hf", self.hf(size), self.hog) for size in BATCH_SIZES}
+        peers = {size: self.theirs("hf", self.hf(size), self.hog) for size in self.batch_sizes}
         self.batch_size = min(peers, key=lambda size: peers[size].median)
         for peer in peers.values():
             print_row("`hog_relative`", self.ours_on_hog, peer)
@@ -109,14 +110,23 @@ class Benchmark:
         timed = json.loads(result.read_text())
         peer = replace(whole, seconds=timed["seconds"], results=timed["answers"])
         print_row("`hog_relative`", self.ours_on_hog, peer)
-        layers = range(4, self.lm.reader.depth, 5)
-        started = time.perf_counter()
-        for layer in layers:
-            answers = self.ours(self.hog, FAINT.replace(layers=layer))
-        cell = (time.perf_counter() - started) / len(layers)
-        print_row(
-            "A sweep's cell", replace(self.ours_on_hog, seconds=[cell], results=answers), peer
-        )
+        self.sweep(peer)
+
+    def sweep(self, peer: Timing) -> None:
+        """At full strength, since changed answers cost time. So they are checked without vLLM."""
+        layers = range(4, self.lm.reader.depth)
+        cells = [Cell(self.hog, Steering.parse(year=self.hog.year, layers=n)) for n in layers]
+        checked = cells[::6]
+        with open_runner(ModelSpec(self.model, model_args="dtype=float32"), None) as runner:
+
+            def answers() -> list[str]:
+                outcomes = runner.run([Cell(self.hog), *cells])
+                return [answer for cell in checked for answer in outcomes[cell].predictions]
+
+            whole = measure("", answers, runs=1)
+        alone = [answer for cell in checked for answer in self.ours(self.hog, cell.steering)]
+        per_cell = replace(whole, seconds=[whole.median / (1 + len(cells))])
+        print_row("A sweep's cell", per_cell, replace(peer, results=alone))
 
     def whole_command(self) -> None:
         """At default flags `hf` keeps the checkpoint's dtype, so some answers may differ."""
@@ -156,11 +166,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--batch-sizes", nargs="+", type=int, default=[8, 16, 64])
     args = parser.parse_args()
     if "vllm" in args.only and not VLLM_PYTHON.exists():
         parser.error("the vllm rows need the environment that .ci/make-vllm-env builds")
     with tempfile.TemporaryDirectory() as folder:
-        benchmark = Benchmark(args.model, Path(folder))
+        benchmark = Benchmark(args.model, Path(folder), args.batch_sizes)
         print_header()
         for name in args.only:
             ROWS[name](benchmark)

@@ -35,7 +35,8 @@ def fingerprint(run: Mapping[str, Any]) -> str:
 
 def _file_stamps(value: object) -> list[tuple[str, int, int]]:
     """A checkpoint folder can be overwritten and keep its name."""
-    if not isinstance(value, str | Path) or not Path(value).is_dir():
+    # To pathlib, empty text names the working folder.
+    if not value or not isinstance(value, str | Path) or not Path(value).is_dir():
         return []
     kinds = (".safetensors", ".bin", ".gguf", ".json", ".model")
     files = sorted(file for file in Path(value).iterdir() if file.suffix in kinds)

@@ -50,7 +50,9 @@ def assert_equals_the_reference(lm):
 
 
 def test_every_architecture_equals_the_reference(make_model, tokenizer, architecture):
-    lm = SteeredHF(make_model(architecture), tokenizer=tokenizer, batch_size=4, year=2005)
+    # A short lead-in keeps the steering within reach of the sliding window.
+    options = {"year": 2005, "lead_in": "Note:"}
+    lm = SteeredHF(make_model(architecture), tokenizer=tokenizer, batch_size=4, **options)
     assert_equals_the_reference(lm)
     steered = lm.loglikelihood(requests(*PAIRS))
     lm.steer(Steering(recipe="none"))

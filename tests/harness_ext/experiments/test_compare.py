@@ -114,7 +114,7 @@ def test_an_interruption_keeps_the_finished_entries(tiny_checkpoint, tmp_path):
         pytest.raises(KeyboardInterrupt),
     ):
         compare(ModelSpec(tiny_checkpoint), Plan(limit=2), tmp_path)
-    assert [entry.method.kind for entry in load_entries(tmp_path)] == ["explicit", "relative"]
+    assert [entry.method.kind for entry in load_entries(tmp_path)] == ["relative", "steering"]
 
 
 def test_examples_taken_from_own_data_leave_a_gain_on_the_other_questions(

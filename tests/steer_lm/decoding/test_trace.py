@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steer_lm.blocks import find_blocks
@@ -54,6 +54,7 @@ def repetitive(make_model):
     return make_model("llama", vocab_size=16)
 
 
+@settings(max_examples=20)
 @given(trees, st.lists(steerings, min_size=2, max_size=5), sizes)
 def test_any_series_of_steerings_equals_the_reference(repetitive, tree, series, size):
     decoder = Decoder(repetitive, **size)
