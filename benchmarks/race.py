@@ -39,10 +39,12 @@ def measure(name: str, work: Callable[[], Any], runs: int | None = None) -> Timi
 
     def watch_memory() -> None:
         nonlocal peak
-        while not finished.wait(0.2):
+        while True:
             with suppress(psutil.NoSuchProcess):
                 processes = psutil.Process().children(recursive=True) or [psutil.Process()]
                 peak = max(peak, sum(process.memory_info().rss for process in processes))
+            if finished.wait(0.2):
+                return
 
     threading.Thread(target=watch_memory, daemon=True).start()
     while len(seconds) < (runs or MAX_RUNS) and (runs or sum(seconds) < ENOUGH_SECONDS):

@@ -1,9 +1,9 @@
-"""Measures steer-lm side by side with its peers, in float32, and prints a Markdown table.
+"""Measures steer-lm side by side with its peers, and prints a Markdown table.
 
     python -m benchmarks.speed [--model NAME] [--only hog ...] [--batch-sizes 64 ...]
 
-Our side always builds and injects its vectors, at a strength too small to change an answer. So
-every contender does the same work, and the answers can be compared.
+Unless a row says otherwise, all run in float32, and our side builds and injects its vectors at a
+strength too small to change an answer. So all do the same work, and the answers can be compared.
 """
 
 import argparse
@@ -59,7 +59,7 @@ class Benchmark:
         return measure(label, partial(peer.generate_until, requests, disable_tqdm=True))
 
     def against_hf(self) -> None:
-        """Also finds the batch size that the later rows give to the peers."""
+        """Also finds the batch size that the peers then generate with."""
         peers = {size: self.theirs("hf", self.hf(size), self.hog) for size in self.batch_sizes}
         self.batch_size = min(peers, key=lambda size: peers[size].median)
         for peer in peers.values():
@@ -99,7 +99,11 @@ class Benchmark:
         for kind, texts in contexts.items():
             requests = [Instance("", {}, pair, 0) for pair in zip(texts, endings, strict=True)]
             ours = measure("", partial(_likelihoods, self.lm, requests))
-            peer = measure("`hf`, batch 8", partial(_likelihoods, self.hf(8), requests))
+            peers = (
+                measure(f"`hf`, batch {size}", partial(_likelihoods, self.hf(size), requests), 1)
+                for size in (8, 64)
+            )
+            peer = min(peers, key=lambda timing: timing.median)
             print_row(f"Loglikelihood, {kind}", ours, peer)
 
     def against_vllm(self) -> None:
@@ -126,7 +130,11 @@ class Benchmark:
             whole = measure("", answers, runs=1)
         alone = [answer for cell in checked for answer in self.ours(self.hog, cell.steering)]
         per_cell = replace(whole, seconds=[whole.median / (1 + len(cells))])
-        print_row("A sweep's cell", per_cell, replace(peer, results=alone))
+        print_row(
+            "A single-layer sweep's cell (equal to our cell alone)",
+            per_cell,
+            replace(peer, results=alone),
+        )
 
     def whole_command(self) -> None:
         """At default flags `hf` keeps the checkpoint's dtype, so some answers may differ."""

@@ -5,19 +5,23 @@ from collections.abc import Iterable, Sequence
 from os.path import commonprefix
 from typing import Protocol
 
-import numpy as np
 import torch
 
 from steer_lm.errors import InputError
-from steer_lm.steering import LEAD_IN, Phrases, Steering, format_phrases, recipe_phrases
+from steer_lm.steering import (
+    LEAD_IN,
+    Phrases,
+    Steering,
+    default_strength,
+    format_phrases,
+    recipe_phrases,
+)
 from steer_lm.vectors import Vectors
 
 MAX_POSITIONS = 256
 
-# With LEAD_IN, the defaults of placement=clear, and the questions on which they were chosen.
-# Models drift towards recent years, so earlier ones need a harder push.
-STRENGTH_BY_YEAR = {2000: 1.4, 2005: 0.7, 2010: 0.5}
 COPIES = 2
+# The questions on which the defaults of placement=clear were chosen.
 TUNED_ON = "almanac/train+dev"
 # Attention sinks are 15 to 400 times as long as an ordinary activation, which varies by under 2.
 _SINK_RATIO = 5
@@ -71,11 +75,6 @@ def default_layers(depth: int) -> tuple[int, ...]:
     """The paper's 4-10, shrunk in proportion for shallow models."""
     scale = min(depth / 24, 1)
     return tuple(range(round(4 * scale), round(10 * scale) + 1))
-
-
-def default_strength(year: int | None) -> float:
-    years, strengths = zip(*STRENGTH_BY_YEAR.items(), strict=True)
-    return round(float(np.interp(year or years[-1], years, strengths)), 2)
 
 
 def _from_phrases(reader: Reader, steering: Steering) -> Vectors:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
 from steer_lm.errors import InputError, check_choice, explain, suggestion
@@ -22,6 +23,8 @@ RECIPES: dict[str, tuple[Phrases, Phrases]] = {
 PLACEMENTS = ("clear", "front")
 # A year's answer is the one on its last day. "The year is" leans to the year before.
 LEAD_IN = "Note: it is now the end of"
+# Models drift towards recent years, so earlier ones need a harder push.
+STRENGTH_BY_YEAR = {2000: 1.4, 2005: 0.7, 2010: 0.5}
 MAX_LAYER = 999
 CHANGED = " then changed"
 
@@ -31,6 +34,12 @@ def recipe_phrases(recipe: str, layers: tuple[int, ...], is_clear: bool) -> Phra
     year = "{year}." if is_clear else "{year}"
     phrases = RECIPES[recipe][len(layers) > 1]
     return tuple((text.replace("{year}", year), weight) for text, weight in phrases)
+
+
+def default_strength(year: int | None) -> float:
+    """Of placement=clear."""
+    years, strengths = zip(*STRENGTH_BY_YEAR.items(), strict=True)
+    return round(float(np.interp(year or years[-1], years, strengths)), 2)
 
 
 def parse_year(value: object) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lm_eval.api.instance import Instance
+from lm_eval.models.utils import normalize_gen_kwargs
 
 from steer_lm.errors import InputError
 from steer_lm.vectors import Vectors
@@ -24,24 +25,26 @@ def check_reach(lm: Any, requests: Sequence[Instance], vectors: Vectors) -> None
     short = 0
     is_reached: dict[str | None, bool] = defaultdict(bool)
     for request in requests:
-        prompt, *rest = request.args
-        # A rolling loglikelihood has no prompt, and always starts before the steering.
-        is_long = not rest or len(prompt.split(maxsplit=most_words)) > most_words
-        given, scored = (first + 1, None) if is_long else _lengths(lm, prompt, *rest)
+        is_long = len(request.args[0].split(maxsplit=most_words)) > most_words
+        given, scored = (first + 1, 1) if is_long else _lengths(lm, *request.args)
         short += given <= first
-        is_reached[request.task_name] |= scored is None or given + scored - 1 > first
-    for task in (task for task in is_reached if task and not is_reached[task]):
-        raise InputError(f"{start}, too late for every request of {task}. {_ADVICE}")
+        is_reached[request.task_name] |= given + scored - 1 > first
+    # A response cache keeps the rest of a task from us.
+    if lm.cache_hook.dbdict is None:
+        for task in (task for task in is_reached if task and not is_reached[task]):
+            raise InputError(f"{start}, too late for every request of {task}. {_ADVICE}")
     if short:
         count = f"{short} of {len(requests)} answers"
         logger.warning("%s, so %s begin unsteered. %s", start, count, _ADVICE)
 
 
-def _lengths(lm: Any, prompt: str, continuation_or_settings: Any) -> tuple[int, int | None]:
-    """Of the prompt, and of the continuation if one is scored."""
-    if not isinstance(continuation := continuation_or_settings, str):
-        return len(lm.tok_encode(prompt)), None
-    if not prompt:
-        return 1, len(lm.tok_encode(continuation, add_special_tokens=False))
-    given, scored = lm._encode_pair(prompt, continuation)
+def _lengths(lm: Any, text: str, ending: str | dict[str, Any] | None = None) -> tuple[int, int]:
+    """Of what is given, and of what is then scored or at most generated."""
+    if isinstance(ending, dict):
+        new_tokens = normalize_gen_kwargs(ending, lm.max_gen_toks)["max_gen_toks"]
+        return len(lm.tok_encode(text)), new_tokens
+    # A rolling loglikelihood, like a continuation of nothing, is scored behind one token.
+    if ending is None or not text:
+        return 1, len(lm.tok_encode(ending or text, add_special_tokens=False))
+    given, scored = lm._encode_pair(text, ending)
     return len(given), len(scored)

@@ -75,8 +75,9 @@ def _print(tuning: experiment.Tuning) -> None:
 
 def _row(finalist: experiment.Finalist) -> list[str]:
     record = finalist.record
+    strength = f"{record.strength:.3g}" if finalist.steering.strength else "default"
     return [
-        *(record.lead_in or "", record.layers, f"{record.strength:.3g}", points(finalist.f1)),
+        *(record.lead_in or "", record.layers, strength, points(finalist.f1)),
         *map(gain_text, (finalist.gain_over_unsteered, finalist.gain_over_start)),
         f"{finalist.f1_max_kept:.1%}",
     ]

@@ -11,7 +11,7 @@ from steer_lm.steering import Settings, Steering
 def settings_file(
     runner: CellRunner, spec: ModelSpec, steering: Steering, years: Sequence[int]
 ) -> bytes:
-    """Defaults are spelt out wherever that gives the same vectors, so the file outlives them."""
+    """Other defaults than strength are spelt out where that gives the same vectors."""
 
     def hashes(options: Steering) -> list[str]:
         records = runner.resolve([options.replace(year=year) for year in years])

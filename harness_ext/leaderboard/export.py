@@ -5,7 +5,7 @@ import hashlib
 import io
 import json
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -177,12 +177,15 @@ def _as_eval_results(entries: Sequence[Entry], hub_dataset: str | None) -> dict[
     from huggingface_hub import EvalResultEntry, eval_result_entries_to_yaml
 
     files = defaultdict(list)
+    namesakes = Counter((entry.model.name, _evaluation_name(entry)) for entry in entries)
     for entry in entries:
-        dataset = entry.task.dataset
+        dataset, task = entry.task.dataset, _evaluation_name(entry)
+        if namesakes[entry.model.name, task] > 1:
+            task += f"_{entry.slot[:8]}"
         facts = {"model": entry.model.label, **_facts(entry), "entry": entry.id}
         result = EvalResultEntry(
             dataset_id=hub_dataset or HUB_DATASETS.get(dataset, dataset),
-            task_id=_evaluation_name(entry),
+            task_id=task,
             value=round(100 * entry.metrics.f1.mean, 2),
             date=entry.date.isoformat(),
             notes="; ".join(f"{name}: {value}" for name, value in facts.items() if value),

@@ -112,7 +112,8 @@ def pair(
     for entry in baselines:
         # A folder that was used twice holds the old run too, which must not shield the new one.
         found = matches[entry.id] + [other for other in free if other.title == entry.title]
-        pairs += [(entry, match) for match in found] if found else [(entry, copies.get(entry.id))]
+        stand_in = None if _role(entry) in map(_role, free) else copies.get(entry.id)
+        pairs += [(entry, match) for match in found] if found else [(entry, stand_in)]
     return pairs
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from harness_ext.leaderboard.entry import Entry
 from harness_ext.leaderboard.intervals import Interval, ranks
 from harness_ext.leaderboard.method import Kind
+from steer_lm.steering import default_strength
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -45,7 +46,9 @@ class Row:
 
     @property
     def details(self) -> str:
-        texts = (_variant(entry) if self.shows_engine else entry.details for entry in self.entries)
+        texts = (
+            _variant(entry) if self.shows_engine else _details(entry) for entry in self.entries
+        )
         return "; ".join(filter(None, dict.fromkeys(texts)))
 
     @property
@@ -141,8 +144,17 @@ def _rank(column: Sequence[Entry]) -> list[Standing]:
     return standings
 
 
+def _details(entry: Entry) -> str:
+    """The default strength differs from year to year, and is one method all the same."""
+    steering = entry.method.steering
+    if not steering or steering.placement != "clear":
+        return entry.details
+    default = f", strength {default_strength(steering.year):g},"
+    return entry.details.replace(default, ", default strength,", 1)
+
+
 def _variant(entry: Entry) -> str:
-    return ", ".join(filter(None, [entry.details, entry.model.details]))
+    return ", ".join(filter(None, [_details(entry), entry.model.details]))
 
 
 def _year(entry: Entry) -> int:

@@ -64,11 +64,19 @@ class Decoder:
             try:
                 self._run(unfinished, on_done, self._trace)
             except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error) or self.step_tokens == 1:
+                if not is_out_of_memory(error) or not self._use_less_memory():
                     raise
-                self.batch, self.step_tokens = max(self.batch // 2, 1), self.step_tokens // 2
-                self._trace = None
-                logger.warning("Out of memory; going on with %d sequences at once.", self.batch)
+
+    def _use_less_memory(self) -> bool:
+        if self._trace:
+            self._trace = self._bytes_per_node = None
+            logger.warning("Out of memory; going on without reusing layers.")
+        elif self.step_tokens > 1:
+            self.batch, self.step_tokens = max(self.batch // 2, 1), self.step_tokens // 2
+            logger.warning("Out of memory; going on with %d sequences at once.", self.batch)
+        else:
+            return False
+        return True
 
     def _run(
         self, jobs: Sequence[Job], on_done: Callable[[Job], object], trace: Trace | None

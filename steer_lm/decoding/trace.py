@@ -61,9 +61,11 @@ class Trace:
             stopping = overriding_forward(self._blocks[first], _stop)
             with self._recording(step, range(first)), stopping, suppress(StopForward):
                 forward(new, step)
+            _check_attended(step, first)
         step = Step(runs, self.cache, first)
         with self._recording(step, range(first, len(self._blocks) - 1)), self._skipping(step):
             logits = forward(runs, step)
+        _check_attended(step, len(self._blocks))
         self._valid_layers[step.slots.cpu().numpy()] = len(self._blocks)
         return logits
 
@@ -105,6 +107,12 @@ class Trace:
                 for block in self._blocks[: self._first_layer]:
                     stack.enter_context(overriding_forward(block, lambda *_, **__: output))
             yield
+
+
+def _check_attended(step: Step, blocks: int) -> None:
+    """The cache is indexed by attention call, and skipping counts blocks."""
+    if step.layer != blocks:
+        raise ValueError("its blocks do not attend once each")
 
 
 def _stop(*args: Any, **kwargs: Any) -> None:

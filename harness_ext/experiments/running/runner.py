@@ -126,7 +126,7 @@ class CellRunner:
 def _sharing_answers(keys: dict[AnyCell, Key]) -> list[list[AnyCell]]:
     """The relative prompt is the same in every year, so equal vectors need answer it only once.
 
-    A group is always answered whole. Batches, and so near-ties, are then the same after a resume.
+    A group is always answered whole, so that 16-bit near-ties fall the same way after a resume.
     """
     groups = defaultdict(list)
     for cell, key in keys.items():

@@ -50,6 +50,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Finalist:
+    steering: Steering
     record: SteeringRecord
     f1: float
     """On the checking questions, as are the gains."""
@@ -113,6 +114,7 @@ def _describe(search: Search, steering: Steering, start: Steering) -> Finalist:
     plain, before, after = search.score([UNSTEERED, start, steering], search.checking, "Checking")
     known, kept = search.score([UNSTEERED, steering], search.searching + search.checking, "Guard")
     return Finalist(
+        steering=steering,
         record=search.resolve(steering),
         f1=float(after.f1.mean()),
         gain_over_unsteered=after.gain_over(plain),

@@ -34,7 +34,8 @@ class Search:
         return [Pooled.of(outcomes[cell] for cell in row) for row in rows]
 
     def resolve(self, steering: Steering) -> SteeringRecord:
-        (record,) = self.runner.resolve([steering.replace(year=self.searching[0].year)])
+        """For the last year, whose default strength is the weakest."""
+        (record,) = self.runner.resolve([steering.replace(year=self.searching[-1].year)])
         assert record
         return record
 

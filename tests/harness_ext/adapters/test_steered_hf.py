@@ -5,6 +5,7 @@ import shutil
 import pytest
 import torch
 from lm_eval.api.instance import Instance
+from lm_eval.api.model import CachingLM
 from lm_eval.models.huggingface import HFLM
 from tokenizers.processors import TemplateProcessing
 from transformers import AutoTokenizer
@@ -175,7 +176,24 @@ def test_exactly_the_tasks_that_steering_cannot_reach_are_refused(tiny_checkpoin
         steered, unsteered = (each.loglikelihood([short, longer]) for each in (lm, plain))
         assert_same_likelihoods(steered[:1], unsteered[:1])
         assert abs(steered[1][0] - unsteered[1][0]) > 0.01
-    assert lm.loglikelihood_rolling(requests(("~",)))[0] < 0
+    count = len(unreached)
+    for method, *arguments in [
+        (lm.loglikelihood_rolling, (unreached,), (unreached + "~",)),
+        (lm.generate_until, *(("~", SHORT | {"max_gen_toks": n}) for n in (count, count + 1))),
+    ]:
+        short, longer = requests(*arguments)
+        short.task_name = longer.task_name = "brief"
+        with pytest.raises(InputError, match="too late for every request of brief"):
+            method([short])
+        assert len(method([longer])) == 1
+
+
+def test_the_part_of_a_task_that_a_response_cache_leaves_is_not_refused(tiny_checkpoint, tmp_path):
+    lm = CachingLM(SteeredHF(tiny_checkpoint, year=2005), str(tmp_path / "cache.db"))
+    task = requests(PAIRS[0], ("~", "~"))
+    for request in task:
+        request.task_name = "mixed"
+    assert lm.loglikelihood(task[:1]) == lm.loglikelihood(task)[:1]
 
 
 def test_answers_that_begin_unsteered_are_counted_in_the_log(tiny_checkpoint, caplog, monkeypatch):

@@ -144,3 +144,11 @@ def test_one_question_in_one_year_still_makes_a_board(entry_of, folder_of, tmp_p
     (data := tmp_path / "one.csv").write_text("question,answer,year\nWho?,Ada,2010\n")
     page = build_board(folder_of(entry_of(right, data=data), entry_of(data=data, steering={})))
     assert page.read_text().count("<polyline") == 2
+
+
+def test_the_default_strength_of_each_year_is_one_row_beside_another_steering(entry_of):
+    clear = {"placement": "clear", "lead_in": "Note:"}
+    strengths = [(2000, 1.4), (2005, 0.7), (2020, 0.5), (2005, 3)]
+    entries = [entry_of(year=year, steering=clear | {"strength": s}) for year, s in strengths]
+    (table,) = tabulate(entries)
+    assert [list(row.standings) for row in table.rows] == [[2000, 2005, 2020], [2005]]

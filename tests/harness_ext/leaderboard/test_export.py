@@ -54,6 +54,13 @@ def test_the_hub_reads_back_each_method_as_a_task_of_its_own(entries, out):
     assert steered.dataset_id == "o/d"
 
 
+def test_two_settings_of_one_method_are_two_tasks(entry_of, folder_of, steer_lm, tmp_path):
+    folder = folder_of(entry_of(steering={}), entry_of(steering={"strength": 9}))
+    assert steer_lm("export", folder, "--out", tmp_path, "--format", "hf")[0] == 0
+    content = (tmp_path / "hf/org/model/.eval_results/almanac.yaml").read_bytes()
+    assert len({each.task_id for each in parse_eval_result_entries(yaml.safe_load(content))}) == 2
+
+
 def test_only_the_format_asked_for_is_written(entries, folder_of, steer_lm, tmp_path):
     folder = folder_of(*entries)
     assert steer_lm("export", folder, "--out", tmp_path, "--format", "xls")[0] == 2

@@ -112,6 +112,11 @@ def test_a_copy_of_the_baseline_does_not_shield_another_method_or_model(entry_of
     assert check(baseline, [*baseline, entry_of((), **change)])[0] == 1
 
 
+def test_copies_do_not_stand_in_beside_a_run_that_fits_two_baselines(entry_of, check):
+    baseline = [entry_of(model="a"), entry_of(model="b")]
+    assert check(baseline, [*baseline, entry_of((), model="c")])[0] == 2
+
+
 def test_a_new_entry_is_mentioned_and_passes(entry_of, check):
     code, output = check([entry_of()], [entry_of(), entry_of(year=2020)])
     assert (code, "almanac 2020 has no baseline" in output) == (0, True)

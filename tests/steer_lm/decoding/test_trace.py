@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from steer_lm.blocks import find_blocks
 from steer_lm.decoding.decoder import Decoder
 from steer_lm.decoding.jobs import Generation
+from steer_lm.decoding.trace import Trace
 from steer_lm.injection import inject
 from steer_lm.vectors import Vectors
 from tests import reference
@@ -115,3 +116,22 @@ def test_an_interrupted_run_leaves_nothing_stale(make_model):
         answers(decoder, TREE, {1: 0})
     assert answers(decoder, TREE, {1: 0, 3: 1}) == expected(model, TREE, {1: 0, 3: 1})
     assert answers(decoder, TREE, {}) == expected(model, TREE, {})
+
+
+def test_a_model_that_attends_twice_in_a_block_is_answered_without_reuse(make_model):
+    model = make_model("diffllama", num_key_value_heads=2, head_dim=8)
+    decoder = Decoder.if_exact(model)
+    for last in (3, 2, 1):
+        steering = dict.fromkeys(range(last + 1), 0)
+        assert answers(decoder, TREE, steering) == expected(model, TREE, steering)
+
+
+def test_a_trace_that_does_not_fit_is_given_up_and_the_batch_kept(make_model, monkeypatch):
+    model = make_model("llama")
+    decoder = Decoder.if_exact(model)
+    answers(decoder, TREE, {})
+    size = decoder.batch
+    monkeypatch.setattr(Trace, "_record", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    for steering in ({2: 0}, {1: 0}):
+        assert answers(decoder, TREE, steering) == expected(model, TREE, steering)
+    assert decoder.batch == size

@@ -40,7 +40,7 @@ def test_tuning_finds_a_better_value_and_its_file_serves_other_years(
     tiny_checkpoint, planted, tmp_path, option
 ):
     lm, start = loaded(tiny_checkpoint), Steering.parse(**FIXED | {option: None})
-    value = NEIGHBOURS[option](lm.steer(start.replace(year=YEARS[0])), 4)[-1]
+    value = NEIGHBOURS[option](lm.steer(start.replace(year=YEARS[-1])), 4)[-1]
     best, file = start.replace(**{option: value}), tmp_path / "settings.json"
     plan = planted(start, dev=best, train=best, test=start, harmless=[start])
 
@@ -104,7 +104,7 @@ def test_options_chosen_on_test_stay_on_record_as_such(
     tiny_checkpoint, planted, tmp_path, strength, label
 ):
     start = START.replace(strength=strength, tuned_on="custom/test")
-    default = loaded(tiny_checkpoint).steer(START.replace(year=2005)).strength
+    default = loaded(tiny_checkpoint).steer(START.replace(year=YEARS[-1])).strength
     best = START.replace(strength=strength or 2 * default)
     tune(ModelSpec(tiny_checkpoint), planted(start, dev=best, train=best), tmp_path / "s.json")
     assert Settings.load(tmp_path / "s.json").steering.tuned_on == label
