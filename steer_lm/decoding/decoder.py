@@ -126,10 +126,8 @@ class Decoder:
         self._trace, self._traced_prompts = None, prompts
         if not self._bytes_per_node:
             return None
-        needed, affordable = (
-            count_distinct_tokens(jobs) + new,
-            self._affordable(self._bytes_per_node),
-        )
+        needed = count_distinct_tokens(jobs) + new
+        affordable = self._affordable(self._bytes_per_node)
         if needed > affordable:
             return None
         return Trace(find_blocks(self.model), min(2 * needed, affordable))

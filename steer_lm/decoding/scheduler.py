@@ -34,7 +34,8 @@ class Run:
 
     @property
     def tokens(self) -> list[int]:
-        return [*self.job.tokens, *self.guessed][self.start : self.stop]
+        guessed = self.guessed[max(self.start - len(self.job.tokens), 0) :]
+        return [*self.job.tokens[self.start : self.stop], *guessed][: self.stop - self.start]
 
 
 def count_distinct_tokens(jobs: Iterable[Job]) -> int:
