@@ -11,8 +11,9 @@ import torch
 from steer_lm.blocks import find_blocks, input_device
 from steer_lm.decoding.attention import KeyValueCache, Step, tree_attention
 from steer_lm.decoding.exactness import TRIAL_STEP_TOKENS, compare_with_plain_pass, exact_length
-from steer_lm.decoding.hardware import fast_linear_layers, free_memory, is_out_of_memory
+from steer_lm.decoding.hardware import free_memory, is_out_of_memory
 from steer_lm.decoding.jobs import Job
+from steer_lm.decoding.linear import LinearLayers
 from steer_lm.decoding.scheduler import Run, Scheduler, count_distinct_tokens, most_new_tokens
 from steer_lm.decoding.trace import Trace
 from steer_lm.injection import injected_vectors
@@ -20,6 +21,8 @@ from steer_lm.injection import injected_vectors
 logger = logging.getLogger(__name__)
 
 _CACHE_SHARE_OF_FREE_MEMORY = 0.4
+# A few questions would not win back the time that packing the weights takes.
+_NEW_TOKENS_WORTH_PACKING = 512
 
 
 class Decoder:
@@ -32,6 +35,7 @@ class Decoder:
         on_cpu = self.device.type == "cpu"
         self.batch = batch or (256 if on_cpu else 1024)
         self.step_tokens = step_tokens or (1024 if on_cpu else 4096)
+        self._linear_layers = LinearLayers(model)
         self._bytes_per_slot = 1
         self._is_reusing = False
         self._trace: Trace | None = None
@@ -71,6 +75,8 @@ class Decoder:
         if self._trace:
             self._trace = self._bytes_per_node = None
             logger.warning("Out of memory; going on without reusing layers.")
+        elif self._linear_layers.unpack():
+            logger.warning("Out of memory; going on without packed weights.")
         elif self.step_tokens > 1:
             self.batch, self.step_tokens = max(self.batch // 2, 1), self.step_tokens // 2
             logger.warning("Out of memory; going on with %d sequences at once.", self.batch)
@@ -81,6 +87,8 @@ class Decoder:
     def _run(
         self, jobs: Sequence[Job], on_done: Callable[[Job], object], trace: Trace | None
     ) -> None:
+        if sum(job.max_length - len(job.tokens) for job in jobs) >= _NEW_TOKENS_WORTH_PACKING:
+            self._linear_layers.pack(room=self._affordable(bytes_each=1))
         lengths = sorted((job.max_length for job in jobs), reverse=True)
         slots = sum(lengths[: self.batch])
         if trace:
@@ -89,7 +97,7 @@ class Decoder:
             slots = min(slots, max(self._affordable(self._bytes_per_slot), lengths[0]))
         cache = trace.cache if trace else KeyValueCache(slots)
         scheduler = Scheduler(jobs, slots, self.step_tokens, self.batch)
-        with torch.inference_mode(), tree_attention(self.model), fast_linear_layers(self.model):
+        with torch.inference_mode(), tree_attention(self.model), self._linear_layers.accelerated():
             while runs := scheduler.next_step():
                 readers, read = _readers(runs)
                 forward = partial(self._forward, read)

@@ -1,26 +1,37 @@
 """What the machine is good at, and how much of it is free."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import torch
-from torch import nn
 
-from steer_lm.interception import overriding_forward
-
-# MKL, which torch uses, is up to twice as slow as oneDNN on fewer rows.
-_MANY_ROWS = 400
-_FEW_ROWS = range(6, 33)
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# The limit's file and the usage's name, by controller. Version 2 names no controller.
+_MEMORY_CONTROLS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 def free_memory(device: torch.device) -> int:
     if device.type != "cuda":
-        return psutil.virtual_memory().available
+        return min([psutil.virtual_memory().available, *_room_in_control_groups()])
     unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + unused
+
+
+def _room_in_control_groups() -> Iterator[int]:
+    """A container or a cluster's job is killed at its own limit, which psutil does not see."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        _, controller, path = line.split(":", maxsplit=2)
+        if controller not in _MEMORY_CONTROLS:
+            continue
+        limit, usage = _MEMORY_CONTROLS[controller]
+        own = Path(path.lstrip("/"))
+        for group in (_GROUPS / controller / each for each in (own, *own.parents)):
+            # A group may be hidden, or have the limit "max".
+            with suppress(OSError, ValueError, KeyError):
+                used = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+                yield max(int((group / limit).read_text()) - int(used[usage]), 0)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -33,33 +44,3 @@ def is_out_of_memory(error: BaseException) -> bool:
 def cpu_has_fast_bfloat16() -> bool:
     capabilities = torch.cpu.get_capabilities()
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
-
-
-@contextmanager
-def fast_linear_layers(model: nn.Module) -> Iterator[None]:
-    """Multiply float32 matrices in the way that is fastest for their number of rows."""
-    with ExitStack() as stack:
-        if torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available():
-            for layer in filter(_is_plain_cpu_linear, model.modules()):
-                stack.enter_context(overriding_forward(layer, partial(_linear, layer)))
-        yield
-
-
-def _is_plain_cpu_linear(layer: nn.Module) -> bool:
-    if type(layer) is not nn.Linear or "forward" in vars(layer):
-        return False
-    weight = layer.weight
-    return type(weight) is nn.Parameter and weight.is_cpu and weight.dtype == torch.float32
-
-
-def _linear(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
-    rows = inputs.shape[:-1].numel()
-    if not 0 < rows < _MANY_ROWS:
-        return nn.functional.linear(inputs, layer.weight, layer.bias)
-    onednn = torch.ops.mkldnn._linear_pointwise.default
-    if rows not in _FEW_ROWS:
-        return onednn(inputs, layer.weight, layer.bias, "none", [], "")
-    # oneDNN repacks its second operand on every call, so that had better be the small one.
-    product = onednn(layer.weight, inputs.reshape(rows, -1), None, "none", [], "").T
-    product = product.contiguous().view(*inputs.shape[:-1], -1)
-    return product if layer.bias is None else product.add_(layer.bias)

@@ -18,7 +18,7 @@ from steer_lm.decoding.jobs import Job
 Slots = NDArray[np.int64]
 
 # A step this small is bound by reading the weights, so filling it with guesses is almost free.
-_SMALL_STEP = 16
+_SMALL_STEP = 32
 
 
 @dataclass
