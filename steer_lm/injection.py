@@ -13,6 +13,7 @@ from steer_lm.blocks import block_input, find_blocks, text_config
 from steer_lm.errors import InputError
 from steer_lm.positions import PADDING, PositionTracker
 from steer_lm.vectors import Vectors
+from steer_lm.windows import longest_steered_text
 
 _MARK = "_injected_vectors"
 
@@ -21,7 +22,7 @@ _MARK = "_injected_vectors"
 def inject(model: Any, vectors: Vectors | None, rows_are_texts: bool = False) -> Iterator[None]:
     """Steer every call to `model` inside the block, and leave no trace after it.
 
-    If each row of a batch is one text, a text too short to be steered is warned of.
+    If each row of a batch is one text, a text too short or long to be steered is warned of.
     """
     with ExitStack() as hooks:
         tracker = None
@@ -34,7 +35,8 @@ def inject(model: Any, vectors: Vectors | None, rows_are_texts: bool = False) ->
             hooks.callback(delattr, blocks, _MARK)
             tracker = PositionTracker(model, blocks, hooks)
             if rows_are_texts:
-                notice = partial(_notice_short_rows, tracker, vectors.first_position)
+                longest = longest_steered_text(model.config, vectors)
+                notice = partial(_notice_unsteered_rows, tracker, vectors.first_position, longest)
                 hooks.enter_context(blocks[0].register_forward_pre_hook(notice))
             for layer, rows in vectors.rows.items():
                 hook = _AddRows(rows, tracker)
@@ -46,12 +48,20 @@ def inject(model: Any, vectors: Vectors | None, rows_are_texts: bool = False) ->
         yield
 
 
-def _notice_short_rows(tracker: PositionTracker, first_position: int, *_: Any) -> None:
+def _notice_unsteered_rows(
+    tracker: PositionTracker, first_position: int, longest: int, *_: Any
+) -> None:
     ends = tracker.positions.amax(dim=1)
     if ((ends != PADDING) & (ends < first_position)).any():
         warnings.warn(
             f"Steering starts at token {first_position + 1}, so a shorter prompt's answer begins "
             "unsteered. Put a sentence or examples before it, or use placement='front'.",
+            stacklevel=1,
+        )
+    if (ends >= longest).any():
+        warnings.warn(
+            f"This model's sliding window carries the steering only {longest} tokens, so a longer "
+            "prompt's answer is unsteered. Steer a lower layer, or shorten the prompt.",
             stacklevel=1,
         )
 

@@ -17,8 +17,8 @@ from lm_eval.models.utils import normalize_gen_kwargs
 from harness_ext.adapters.failures import check_folder_exists, explaining_memory
 from harness_ext.adapters.model_spec import DEFAULT_MODEL
 from harness_ext.adapters.options import parse_model_args, split_options
+from harness_ext.adapters.reach import check_reach
 from harness_ext.adapters.response_cache import use_own_table
-from harness_ext.adapters.short_prompts import check_reach
 from harness_ext.task import GENERATION, Task
 from steer_lm.blocks import text_config
 from steer_lm.errors import InputError

@@ -13,7 +13,7 @@ from lm_eval.models.huggingface import HFLM
 
 from harness_ext.adapters.failures import loading
 from harness_ext.adapters.fast_hf import FastHFLM
-from harness_ext.adapters.short_prompts import check_reach
+from harness_ext.adapters.reach import check_reach
 from harness_ext.adapters.steered import SteeredLM
 from harness_ext.task import GENERATION
 from steer_lm.decoding.hardware import cpu_has_fast_bfloat16, free_memory

@@ -51,13 +51,23 @@ def assert_equals_the_reference(lm):
 
 
 def test_every_architecture_equals_the_reference(make_model, tokenizer, architecture):
-    # A short lead-in keeps the steering within reach of the sliding window.
-    options = {"year": 2005, "lead_in": "Note:"}
-    lm = SteeredHF(make_model(architecture), tokenizer=tokenizer, batch_size=4, **options)
+    model = make_model(architecture, **{"mistral": {"sliding_window": 100}}.get(architecture, {}))
+    lm = SteeredHF(model, tokenizer=tokenizer, batch_size=4, year=2005)
     assert_equals_the_reference(lm)
     steered = lm.loglikelihood(requests(*PAIRS))
     lm.steer(Steering(recipe="none"))
     assert lm.loglikelihood(requests(*PAIRS)) != steered
+
+
+def test_a_prompt_that_no_window_joins_to_the_steering_is_refused(make_model, tokenizer):
+    lm = SteeredHF(make_model("mistral"), tokenizer=tokenizer, year=2005)
+    for ask in (
+        lambda: lm.generate_until(generations()),
+        lambda: lm.loglikelihood(requests(*PAIRS)),
+        lambda: lm.sample(PROMPTS, seed=0),
+    ):
+        with pytest.raises(InputError, match="sliding window carries the steering only"):
+            ask()
 
 
 def test_a_real_model_equals_the_reference(small_real_model):

@@ -1,4 +1,4 @@
-"""Requests whose prompt ends before the steering starts."""
+"""Requests whose prompt ends before the steering starts, or too long after it."""
 
 import logging
 from collections import defaultdict
@@ -10,6 +10,7 @@ from lm_eval.models.utils import normalize_gen_kwargs
 
 from steer_lm.errors import InputError
 from steer_lm.vectors import Vectors
+from steer_lm.windows import longest_steered_text
 
 logger = logging.getLogger(__name__)
 
@@ -19,8 +20,23 @@ _ADVICE = "Put text first, as --num_fewshot and --system_instruction do, or use 
 
 
 def check_reach(lm: Any, requests: Sequence[Instance], vectors: Vectors) -> None:
+    _refuse_long_prompts(lm, requests, longest_steered_text(lm._config, vectors))
+    _check_short_prompts(lm, requests, vectors.first_position)
+
+
+def _refuse_long_prompts(lm: Any, requests: Sequence[Instance], longest: int) -> None:
+    if longest >= lm.max_length:
+        return
+    for given, _ in (_lengths(lm, *request.args) for request in requests):
+        if given > longest:
+            raise InputError(
+                f"This model's sliding window carries the steering only {longest} tokens, and a "
+                f"prompt has {given}. Steer a lower layer, or use fewer examples."
+            )
+
+
+def _check_short_prompts(lm: Any, requests: Sequence[Instance], first: int) -> None:
     """Count the answers that begin unsteered, and refuse a task that would be wholly unsteered."""
-    first = vectors.first_position
     start, most_words = f"Steering starts at token {first + 1}", _MOST_WORDS_IN_A_TOKEN * first
     short = 0
     is_reached: dict[str | None, bool] = defaultdict(bool)

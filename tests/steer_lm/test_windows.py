@@ -1,0 +1,50 @@
+import sys
+
+import pytest
+import torch
+
+from steer_lm import Vectors, steer
+from steer_lm.windows import longest_steered_text
+from tests import reference
+
+ROWS = torch.cat([50 * torch.randn(3, 32, generator=torch.manual_seed(0)), torch.zeros(2, 32)])
+UPPER_WINDOWS = {"use_sliding_window": True, "sliding_window": 3, "max_window_layers": 2}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "changes", "layers"),
+    [
+        ("mistral", {"sliding_window": 3}, [3]),
+        ("mistral", {"sliding_window": 4}, [1, 2]),
+        ("qwen3", UPPER_WINDOWS, [2]),
+    ],
+)
+def test_steering_ends_exactly_where_it_is_said_to(make_model, architecture, changes, layers):
+    model, vectors = make_model(architecture, **changes), Vectors(dict.fromkeys(layers, ROWS))
+    tokens = list(range(1, 30))
+    changed = (reference.logits(model, tokens, vectors) != reference.logits(model, tokens)).any(1)
+    assert longest_steered_text(model.config, vectors) == changed.nonzero().max() + 1
+
+
+@pytest.mark.parametrize(
+    ("architecture", "changes"),
+    [
+        ("qwen3", UPPER_WINDOWS),
+        ("gemma2", {"sliding_window": 3}),
+        ("llama", {"sliding_window": 3}),
+        ("mistral", {"sliding_window": None}),
+        ("mamba", {}),
+    ],
+)
+def test_one_layer_that_sees_everything_carries_it_to_any_length(make_model, architecture, changes):
+    config = make_model(architecture, **changes).config
+    assert longest_steered_text(config, Vectors({1: ROWS})) == sys.maxsize
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_text_beyond_the_windows_is_warned_of(make_model):
+    model = make_model("mistral", sliding_window=3)
+    with steer(model, vectors=Vectors({3: ROWS})):
+        model(torch.ones(1, 5, dtype=torch.long))
+        with pytest.warns(UserWarning, match="only 5 tokens"):
+            model(torch.ones(1, 6, dtype=torch.long))
