@@ -13,7 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.hf_steered import SteeredModel
 from lm_eval.models.huggingface import HFLM
 
-from benchmarks.race import Timing, measure, print_header, print_row
+from benchmarks.race import MAX_RUNS, Timing, measure, print_header, print_row
 from harness_ext.adapters.model_spec import ModelSpec
 from harness_ext.adapters.steered_hf import SteeredHF
 from harness_ext.experiments.running.cell import Cell
@@ -46,9 +46,8 @@ class Benchmark:
         self.lm.steer(steering.replace(year=task.year))
         return self.lm.answer(task)
 
-    @cached_property
     def ours_on_hog(self) -> Timing:
-        return measure("", partial(self.ours, self.hog), runs=3)
+        return measure("", partial(self.ours, self.hog), runs=MAX_RUNS)
 
     def hf(self, batch_size: int) -> HFLM:
         return HFLM(self.lm.model, tokenizer=self.lm.tokenizer, batch_size=batch_size)
@@ -62,15 +61,16 @@ class Benchmark:
         """Also finds the batch size that the peers then generate with."""
         peers = {size: self.theirs("hf", self.hf(size), self.hog) for size in self.batch_sizes}
         self.batch_size = min(peers, key=lambda size: peers[size].median)
+        ours = self.ours_on_hog()
         for peer in peers.values():
-            print_row("`hog_relative`", self.ours_on_hog, peer)
+            print_row("`hog_relative`", ours, peer)
 
     def against_steered(self) -> None:
         zeros = {"action": "add", "steering_vector": torch.zeros(self.lm.reader.width)}
         torch.save({f"layers.{layer}": zeros for layer in range(4, 11)}, self.folder / "zeros.pt")
         options = {"device": str(self.lm.device), "batch_size": self.batch_size, "dtype": "float32"}
         peer = SteeredModel(self.model, str(self.folder / "zeros.pt"), **options)
-        print_row("`hog_relative`", self.ours_on_hog, self.theirs("steered", peer, self.hog))
+        print_row("`hog_relative`", self.ours_on_hog(), self.theirs("steered", peer, self.hog))
 
     def other_tasks(self) -> None:
         for dataset, template in ("almanac", "relative"), ("hog", "explicit"), ("hog", "fewshot"):
@@ -109,11 +109,11 @@ class Benchmark:
     def against_vllm(self) -> None:
         prompts, result = self.folder / "prompts.json", self.folder / "vllm.json"
         prompts.write_text(json.dumps(self.hog.prompts()))
-        command = [VLLM_PYTHON, "benchmarks/vllm_stock.py", self.model, prompts, result, "--runs=3"]
-        whole = measure("stock vLLM", lambda: [_run(command)], runs=1)
+        command = [VLLM_PYTHON, "benchmarks/vllm_stock.py", self.model, prompts, result]
+        whole = measure("stock vLLM", lambda: [_run([*command, f"--runs={MAX_RUNS}"])], runs=1)
         timed = json.loads(result.read_text())
         peer = replace(whole, seconds=timed["seconds"], results=timed["answers"])
-        print_row("`hog_relative`", self.ours_on_hog, peer)
+        print_row("`hog_relative`", self.ours_on_hog(), peer)
         self.sweep(peer)
 
     def sweep(self, peer: Timing) -> None:

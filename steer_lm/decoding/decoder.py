@@ -34,7 +34,7 @@ class Decoder:
         self.device = input_device(model)
         on_cpu = self.device.type == "cpu"
         self.batch = batch or (256 if on_cpu else 1024)
-        self.step_tokens = step_tokens or (1024 if on_cpu else 4096)
+        self.step_tokens = step_tokens or (2048 if on_cpu else 4096)
         self._linear_layers = LinearLayers(model)
         self._bytes_per_slot = 1
         self._is_reusing = False

@@ -28,7 +28,7 @@ _PACKING_THREADS = 2
 @dataclass(frozen=True)
 class _Packed:
     weight: torch.ScriptObject
-    scale: float
+    scale: torch.Tensor
     fingerprint: torch.Tensor
 
 
@@ -94,7 +94,7 @@ def _pack(weight: torch.Tensor) -> _Packed | None:
     if not 0 < largest < math.inf:
         return None
     # A power of two changes no digit, and lifts bfloat16's smallest values into float16's range.
-    scale = 2.0 ** (15 - math.frexp(largest)[1])
+    scale = weight.new_tensor(2) ** (15 - math.frexp(largest)[1])
     halves = (weight * scale).half().float()
     if not torch.equal(halves / scale, weight):
         return None
