@@ -27,8 +27,8 @@ class Timing:
         return statistics.median(self.seconds)
 
     def __str__(self) -> str:
-        count, least, most = len(self.seconds), min(self.seconds), max(self.seconds)
-        runs = f" ({count}×, {least:.1f}-{most:.1f})" if count > 1 else ""
+        each = " ".join(f"{seconds:.2f}" for seconds in self.seconds)
+        runs = f" ({each})" if len(self.seconds) > 1 else ""
         return f"{self.median:.1f} s{runs}, {self.peak_bytes / 2**30:.1f} GiB"
 
 
@@ -57,7 +57,7 @@ def measure(name: str, work: Callable[[], Any], runs: int | None = None) -> Timi
 
 def print_header() -> None:
     print("| Work | Peer | Peer's time and memory | Ours | Ratio | Equal results |")
-    print("|---|---|---|---|---|---|")
+    print("|---|---|---|---|---|---|", flush=True)
 
 
 def print_row(work: str, ours: Timing, peer: Timing) -> None:

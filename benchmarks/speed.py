@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -70,7 +71,8 @@ class Benchmark:
         torch.save({f"layers.{layer}": zeros for layer in range(4, 11)}, self.folder / "zeros.pt")
         options = {"device": str(self.lm.device), "batch_size": self.batch_size, "dtype": "float32"}
         peer = SteeredModel(self.model, str(self.folder / "zeros.pt"), **options)
-        print_row("`hog_relative`", self.ours_on_hog(), self.theirs("steered", peer, self.hog))
+        theirs = self.theirs("steered", peer, self.hog)
+        print_row("`hog_relative`", self.ours_on_hog(), theirs)
 
     def other_tasks(self) -> None:
         for dataset, template in ("almanac", "relative"), ("hog", "explicit"), ("hog", "fewshot"):
@@ -100,7 +102,7 @@ class Benchmark:
             requests = [Instance("", {}, pair, 0) for pair in zip(texts, endings, strict=True)]
             ours = measure("", partial(_likelihoods, self.lm, requests))
             peers = (
-                measure(f"`hf`, batch {size}", partial(_likelihoods, self.hf(size), requests), 1)
+                measure(f"`hf`, batch {size}", partial(_likelihoods, self.hf(size), requests))
                 for size in (8, 64)
             )
             peer = min(peers, key=lambda timing: timing.median)
@@ -170,6 +172,14 @@ ROWS: dict[str, Callable[[Benchmark], None]] = {
 }
 
 
+def _measure_rows(name: str, model: str, batch_sizes: Sequence[int]) -> int:
+    """Returns the peers' best batch size."""
+    with tempfile.TemporaryDirectory() as folder:
+        benchmark = Benchmark(model, Path(folder), batch_sizes)
+        ROWS[name](benchmark)
+    return benchmark.batch_size
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
@@ -178,11 +188,12 @@ def main() -> None:
     args = parser.parse_args()
     if "vllm" in args.only and not VLLM_PYTHON.exists():
         parser.error("the vllm rows need the environment that .ci/make-vllm-env builds")
-    with tempfile.TemporaryDirectory() as folder:
-        benchmark = Benchmark(args.model, Path(folder), args.batch_sizes)
-        print_header()
-        for name in args.only:
-            ROWS[name](benchmark)
+    print_header()
+    sizes = args.batch_sizes
+    for name in args.only:
+        # In a new process, so that no row inherits another's memory or packed weights.
+        with ProcessPoolExecutor(max_workers=1, max_tasks_per_child=1) as process:
+            sizes = [process.submit(_measure_rows, name, args.model, sizes).result()]
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ from torch import nn
 from steer_lm.blocks import block_input, find_blocks, text_config
 from steer_lm.errors import InputError
 from steer_lm.positions import PADDING, PositionTracker
+from steer_lm.reach import longest_steered_text
 from steer_lm.vectors import Vectors
-from steer_lm.windows import longest_steered_text
 
 _MARK = "_injected_vectors"
 
@@ -49,7 +49,7 @@ def inject(model: Any, vectors: Vectors | None, rows_are_texts: bool = False) ->
 
 
 def _notice_unsteered_rows(
-    tracker: PositionTracker, first_position: int, longest: int, *_: Any
+    tracker: PositionTracker, first_position: int, longest: float, *_: Any
 ) -> None:
     ends = tracker.positions.amax(dim=1)
     if ((ends != PADDING) & (ends < first_position)).any():
@@ -60,8 +60,8 @@ def _notice_unsteered_rows(
         )
     if (ends >= longest).any():
         warnings.warn(
-            f"This model's sliding window carries the steering only {longest} tokens, so a longer "
-            "prompt's answer is unsteered. Steer a lower layer, or shorten the prompt.",
+            f"These layers carry the steering only {longest} tokens, so a longer prompt's answer "
+            "is unsteered. Steer a lower layer.",
             stacklevel=1,
         )
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.models.utils import (
@@ -168,7 +169,8 @@ class FastHFLM(HFLM):
         return [encoded[prompt] for prompt in prompts]
 
     def _fits(self, job: Job, spare: int = 0) -> bool:
-        return job.max_length + spare <= self._max_fast_length
+        is_mixed = torch.is_autocast_enabled(self.device.type)
+        return job.max_length + spare <= self._max_fast_length and not is_mixed
 
     @cached_property
     def _max_fast_length(self) -> int:

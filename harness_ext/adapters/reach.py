@@ -9,8 +9,8 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.utils import normalize_gen_kwargs
 
 from steer_lm.errors import InputError
+from steer_lm.reach import count_layers_that_carry, longest_steered_text
 from steer_lm.vectors import Vectors
-from steer_lm.windows import longest_steered_text
 
 logger = logging.getLogger(__name__)
 
@@ -20,19 +20,21 @@ _ADVICE = "Put text first, as --num_fewshot and --system_instruction do, or use 
 
 
 def check_reach(lm: Any, requests: Sequence[Instance], vectors: Vectors) -> None:
-    _refuse_long_prompts(lm, requests, longest_steered_text(lm._config, vectors))
+    _refuse_long_prompts(lm, requests, vectors)
     _check_short_prompts(lm, requests, vectors.first_position)
 
 
-def _refuse_long_prompts(lm: Any, requests: Sequence[Instance], longest: int) -> None:
-    if longest >= lm.max_length:
+def _refuse_long_prompts(lm: Any, requests: Sequence[Instance], vectors: Vectors) -> None:
+    if (longest := longest_steered_text(lm._config, vectors)) >= lm.max_length:
         return
-    for given, _ in (_lengths(lm, *request.args) for request in requests):
-        if given > longest:
-            raise InputError(
-                f"This model's sliding window carries the steering only {longest} tokens, and a "
-                f"prompt has {given}. Steer a lower layer, or use fewer examples."
-            )
+    given = max((_lengths(lm, *request.args)[0] for request in requests), default=0)
+    if given > longest:
+        usable = count_layers_that_carry(lm._config, given - vectors.positions)
+        advice = f"Steer layer {usable - 1} or a lower one" if usable else "Use fewer examples"
+        raise InputError(
+            f"From layer {vectors.layers[0]} up, this model carries the steering only {longest} "
+            f"tokens, and a prompt has {given}. {advice}."
+        )
 
 
 def _check_short_prompts(lm: Any, requests: Sequence[Instance], first: int) -> None:

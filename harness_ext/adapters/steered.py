@@ -22,6 +22,7 @@ from harness_ext.adapters.response_cache import use_own_table
 from harness_ext.task import GENERATION, Task
 from steer_lm.blocks import text_config
 from steer_lm.errors import InputError
+from steer_lm.reach import count_layers_that_carry
 from steer_lm.recipes import Reader, build_vectors, load_vectors
 from steer_lm.steering import Steering, SteeringRecord
 from steer_lm.vectors import Vectors
@@ -29,11 +30,14 @@ from steer_lm.vectors import Vectors
 logger = logging.getLogger(__name__)
 
 SAMPLING = GENERATION | {"do_sample": True, "temperature": 1.0, "top_k": 0, "top_p": 1.0}
+# From the steered positions to the end of a few-shot prompt, with some to spare.
+_USUAL_DISTANCE = 200
 _FOR_LESS_MEMORY = "Use batch_size=1, shorter prompts, a narrower dtype or more devices."
 
 
 class SteeredLM(TemplateLM):
     BACKEND: ClassVar[str]
+    _config: Any
 
     def __init__(self, pretrained: Any = None, **options: Any) -> None:
         self.steering, self._engine_args = split_options(options, self._engine_options())
@@ -83,6 +87,11 @@ class SteeredLM(TemplateLM):
         self.steering.check_depth(text.num_hidden_layers)
         if self.steering.vectors:
             load_vectors(self.steering).check_fits(text.num_hidden_layers, text.hidden_size)
+
+    @property
+    def steerable_depth(self) -> int:
+        """Leaves out the top layers if nothing added to them would reach an answer."""
+        return count_layers_that_carry(self._config, _USUAL_DISTANCE) or self.reader.depth
 
     def steer(self, steering: Steering) -> SteeringRecord | None:
         """Use `steering` from now on. If it is refused, the earlier one stays."""

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
+from heapq import nlargest
 from typing import Any, Self
 
 import torch
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 _CACHE_SHARE_OF_FREE_MEMORY = 0.4
 # A few questions would not win back the time that packing the weights takes.
 _NEW_TOKENS_WORTH_PACKING = 512
+_MOST_LOGITS_ON_CPU = 1024
 
 
 class Decoder:
@@ -63,6 +65,8 @@ class Decoder:
 
     def run(self, jobs: Sequence[Job], on_done: Callable[[Job], object] = lambda job: None) -> None:
         """Finish every job. Running out of memory halves the batch and loses no work."""
+        if sum(job.max_length - len(job.tokens) for job in jobs) >= _NEW_TOKENS_WORTH_PACKING:
+            self._linear_layers.pack(room=self._affordable(bytes_each=1))
         self._trace = self._trace_for(jobs) if self._is_reusing and jobs else None
         while unfinished := [job for job in jobs if not job.is_done]:
             try:
@@ -87,8 +91,6 @@ class Decoder:
     def _run(
         self, jobs: Sequence[Job], on_done: Callable[[Job], object], trace: Trace | None
     ) -> None:
-        if sum(job.max_length - len(job.tokens) for job in jobs) >= _NEW_TOKENS_WORTH_PACKING:
-            self._linear_layers.pack(room=self._affordable(bytes_each=1))
         lengths = sorted((job.max_length for job in jobs), reverse=True)
         slots = sum(lengths[: self.batch])
         if trace:
@@ -96,7 +98,7 @@ class Decoder:
         else:
             slots = min(slots, max(self._affordable(self._bytes_per_slot), lengths[0]))
         cache = trace.cache if trace else KeyValueCache(slots)
-        scheduler = Scheduler(jobs, slots, self.step_tokens, self.batch)
+        scheduler = Scheduler(jobs, slots, self._step_tokens_for(jobs), self.batch)
         with torch.inference_mode(), tree_attention(self.model), self._linear_layers.accelerated():
             while runs := scheduler.next_step():
                 readers, read = _readers(runs)
@@ -108,6 +110,13 @@ class Decoder:
                     if job.is_done:
                         on_done(job)
         self._bytes_per_slot = cache.bytes_per_slot
+
+    def _step_tokens_for(self, jobs: Sequence[Job]) -> int:
+        """Where most tokens' logits are read, those take more memory than all else in a step."""
+        read = nlargest(self.batch, (len(job.tokens) - job.next_read for job in jobs))
+        if self.device.type == "cpu" and sum(read) > _MOST_LOGITS_ON_CPU:
+            return min(self.step_tokens, _MOST_LOGITS_ON_CPU)
+        return self.step_tokens
 
     def _forward(self, read: list[int], runs: Sequence[Run], step: Step) -> torch.Tensor:
         tokens = [token for run in runs for token in run.tokens]

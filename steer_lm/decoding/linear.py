@@ -1,7 +1,7 @@
 """Float32 matrix products on a CPU, each by the kernel that is fastest for its number of rows.
 
 With few rows, the time goes into fetching and rearranging the weights. Most checkpoints are saved
-in 16 bits, so a copy of half the size, arranged once, holds the very same numbers. Inputs, products
+in 16 bits, so a 16-bit copy, arranged once, holds the very same numbers. Inputs, products
 and sums all stay in float32.
 """
 
@@ -16,13 +16,17 @@ from typing import Any
 import torch
 from torch import nn
 
+from steer_lm.decoding.hardware import is_out_of_memory
 from steer_lm.interception import overriding_forward
 
 # MKL, which torch uses, is up to twice as slow as oneDNN on fewer rows.
 _MANY_ROWS = 400
 _FEW_ROWS = range(6, 33)
-# Each holds a few temporary copies of one matrix.
+# Each holds a float32 copy of one matrix while it works.
 _PACKING_THREADS = 2
+_CHECKED_ROWS = 256
+# FBGEMM pads each row of weights to a multiple of this.
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,18 @@ class LinearLayers:
         if not self._may_pack:
             return
         layers = sorted(self._plain(), key=lambda layer: layer.weight.nbytes, reverse=True)
-        if sum(layer.weight.nbytes for layer in layers) // 2 > room:
+        weights = [layer.weight.detach() for layer in layers]
+        temporary = sum(weight.nbytes for weight in weights[:_PACKING_THREADS])
+        if temporary + sum(map(_packed_bytes, weights)) > room:
             return
         self._may_pack = False
         with ThreadPoolExecutor(_PACKING_THREADS) as pool:
-            copies = pool.map(_pack, (layer.weight.detach() for layer in layers))
-            self._packed = {layer: copy for layer, copy in zip(layers, copies, strict=True) if copy}
+            try:
+                copies = zip(layers, pool.map(_pack, weights), strict=True)
+                self._packed = {layer: copy for layer, copy in copies if copy}
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
 
     def unpack(self) -> bool:
         """Give the copies up for good, and say whether there were any."""
@@ -89,21 +99,26 @@ def _has_half_kernel() -> bool:
     )
 
 
+def _packed_bytes(weight: torch.Tensor) -> int:
+    return len(weight) * math.ceil(weight.shape[1] / _BLOCK) * _BLOCK * torch.float16.itemsize
+
+
 def _pack(weight: torch.Tensor) -> _Packed | None:
     largest = float(torch.linalg.vector_norm(weight, math.inf)) if weight.numel() else 0
     if not 0 < largest < math.inf:
         return None
     # A power of two changes no digit, and lifts bfloat16's smallest values into float16's range.
     scale = weight.new_tensor(2) ** (15 - math.frexp(largest)[1])
-    halves = (weight * scale).half().float()
-    if not torch.equal(halves / scale, weight):
-        return None
-    return _Packed(torch.ops.quantized.linear_prepack_fp16(halves), scale, _fingerprint(weight))
+    for rows in weight.split(_CHECKED_ROWS):
+        if not torch.equal((rows * scale).half().float() / scale, rows):
+            return None
+    packed = torch.ops.quantized.linear_prepack_fp16(weight * scale)
+    return _Packed(packed, scale, _fingerprint(weight))
 
 
 def _fingerprint(weight: torch.Tensor) -> torch.Tensor:
     """Shows a change between runs. `_version` would miss one made through `.data`, as peft's is."""
-    return weight @ torch.arange(weight.shape[1], dtype=weight.dtype).cos()
+    return weight @ torch.arange(weight.shape[1], dtype=weight.dtype, device="cpu").cos()
 
 
 def _linear(layer: Any, packed: _Packed | None, inputs: torch.Tensor) -> torch.Tensor:

@@ -46,6 +46,7 @@ class LoadedModel:
     info: dict[str, Any]
     """The adapter's `get_model_info()`."""
     depth: int
+    """Of the layers that are worth steering."""
     packages: dict[str, str]
     fingerprint: str
 
@@ -57,7 +58,7 @@ class LoadedModel:
         if spec.backend == "vllm":
             packages["vllm"] = import_module("vllm").__version__
         run = parse_engine_args(spec.model_args) | info["steer_lm"] | packages
-        return cls(info, lm.reader.depth, packages, fingerprint(run))
+        return cls(info, lm.steerable_depth, packages, fingerprint(run))
 
 
 class Workers(Protocol):

@@ -66,8 +66,23 @@ def test_a_prompt_that_no_window_joins_to_the_steering_is_refused(make_model, to
         lambda: lm.loglikelihood(requests(*PAIRS)),
         lambda: lm.sample(PROMPTS, seed=0),
     ):
-        with pytest.raises(InputError, match="sliding window carries the steering only"):
+        with pytest.raises(InputError, match=r"only \d+ tokens, .* Use fewer examples"):
             ask()
+
+
+def test_a_layer_that_carries_nothing_is_refused_and_a_working_one_named(make_model, tokenizer):
+    kinds = ["conv", "full_attention", "conv", "conv"]
+    model = make_model("lfm2", layer_types=kinds, num_key_value_heads=2)
+    lm = SteeredHF(model, tokenizer=tokenizer, year=2005, layers=2)
+    with pytest.raises(InputError, match=r"From layer 2 up, .* Steer layer 1 or a lower one"):
+        lm.answer(TASK)
+    assert lm.steerable_depth == 2
+
+
+def test_under_autocast_it_equals_hf(tiny_checkpoint):
+    ours, theirs = SteeredHF(tiny_checkpoint, recipe="none"), HFLM(tiny_checkpoint, device="cpu")
+    with torch.autocast("cpu"):
+        assert ours.generate_until(generations()) == theirs.generate_until(generations())
 
 
 def test_a_real_model_equals_the_reference(small_real_model):

@@ -95,6 +95,18 @@ def test_a_cache_with_room_for_one_sequence_still_finishes_them_all(llama, monke
     assert [job.generated for job in jobs] == [reference.generate(llama, p, 4) for p in tree]
 
 
+def test_long_continuations_take_shorter_steps_than_long_prompts(llama):
+    def steps(context, continuation):
+        counts, embedding = [], llama.get_input_embeddings()
+        jobs = [Likelihood([index] * context, [1] * continuation) for index in range(3)]
+        with embedding.register_forward_pre_hook(lambda _, args: counts.append(args[0].numel())):
+            Decoder(llama).run(jobs)
+        return counts
+
+    assert steps(500, 1) == [1500]
+    assert steps(1, 500) == [1024, 476]
+
+
 def test_running_out_of_memory_shrinks_the_batch_and_goes_on(llama):
     def allocate_too_much(module, args):
         if args[0].numel() > 5:

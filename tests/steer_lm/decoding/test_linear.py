@@ -94,7 +94,9 @@ def test_a_weight_that_changes_between_runs_is_followed(change):
 
 
 def test_no_copy_is_made_without_the_room():
-    assert not packed(saved_in(torch.bfloat16), room=24 * 40 * 2 - 1).unpack()
+    layer, padded, temporary = saved_in(torch.bfloat16), 40 * 512 * 2, 40 * 24 * 4
+    assert packed(layer, room=padded + temporary).unpack()
+    assert not packed(layer, room=padded + temporary - 1).unpack()
 
 
 @pytest.mark.parametrize("architecture", ["llama", "phi", "opt", "mixtral"])

@@ -1,14 +1,27 @@
-import sys
+import math
 
 import pytest
 import torch
 
 from steer_lm import Vectors, steer
-from steer_lm.windows import longest_steered_text
+from steer_lm.reach import longest_steered_text
 from tests import reference
 
 ROWS = torch.cat([50 * torch.randn(3, 32, generator=torch.manual_seed(0)), torch.zeros(2, 32)])
 UPPER_WINDOWS = {"use_sliding_window": True, "sliding_window": 3, "max_window_layers": 2}
+SHARED_KEYS = {
+    "layer_types": ["full_attention", "sliding_attention"] * 2,
+    "num_kv_shared_layers": 2,
+    "sliding_window": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+    "global_head_dim": 8,
+    "vocab_size_per_layer_input": 512,
+    "hidden_size_per_layer_input": 8,
+}
+ALTERNATING = {"attention_types": [[["global", "local"], 2]], "window_size": 5, "num_layers": 4}
+CONVOLUTIONS = {"layer_types": ["full_attention"] * 2 + ["conv"] * 2, "num_key_value_heads": 2}
+FEED_FORWARD = {"layers_block_type": ["full_attention", "mlp"] * 2, "num_key_value_heads": 2}
 
 
 @pytest.mark.parametrize(
@@ -17,6 +30,11 @@ UPPER_WINDOWS = {"use_sliding_window": True, "sliding_window": 3, "max_window_la
         ("mistral", {"sliding_window": 3}, [3]),
         ("mistral", {"sliding_window": 4}, [1, 2]),
         ("qwen3", UPPER_WINDOWS, [2]),
+        ("gemma4_text", SHARED_KEYS, [1]),
+        ("gemma4_text", SHARED_KEYS, [2, 3]),
+        ("gpt_neo", ALTERNATING, [3]),
+        ("lfm2", CONVOLUTIONS, [2]),
+        ("nemotron_h", FEED_FORWARD, [3]),
     ],
 )
 def test_steering_ends_exactly_where_it_is_said_to(make_model, architecture, changes, layers):
@@ -38,7 +56,7 @@ def test_steering_ends_exactly_where_it_is_said_to(make_model, architecture, cha
 )
 def test_one_layer_that_sees_everything_carries_it_to_any_length(make_model, architecture, changes):
     config = make_model(architecture, **changes).config
-    assert longest_steered_text(config, Vectors({1: ROWS})) == sys.maxsize
+    assert longest_steered_text(config, Vectors({1: ROWS})) == math.inf
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,0 +1,49 @@
+"""How far steering carries, in models whose upper layers do not see the whole text."""
+
+import math
+from typing import Any
+
+from steer_lm.blocks import text_config
+from steer_lm.vectors import Vectors
+
+# By kind of layer, the setting that holds how many tokens it sees, its own included.
+_WINDOWS = {"sliding_attention": "sliding_window", "local": "window_size", "conv": "conv_L_cache"}
+_SEEING_ONE_TOKEN = {"mlp", "moe"}
+
+
+def longest_steered_text(config: Any, vectors: Vectors) -> float:
+    """What follows a text of more tokens is predicted as if unsteered."""
+    distances = _distances(config)
+    lengths = (
+        int(position) + 1 + distances[layer]
+        for layer, rows in vectors.rows.items()
+        for position in rows.any(dim=1).nonzero()[-1:]
+    )
+    return max(lengths, default=math.inf)
+
+
+def count_layers_that_carry(config: Any, tokens: int) -> int:
+    """From the first up, the layers whose input can affect an output that many tokens later."""
+    return sum(distance >= tokens for distance in _distances(config))
+
+
+def _distances(config: Any) -> list[float]:
+    config = text_config(config)
+    depth = config.num_hidden_layers
+    kinds = (
+        getattr(config, "layer_types", None)
+        or getattr(config, "attention_layers", None)
+        or ["sliding_attention"] * depth
+    )
+    # Layers that borrow lower ones' keys and values pass nothing of their own to later tokens.
+    with_own_keys = depth - (getattr(config, "num_kv_shared_layers", None) or 0)
+    steps = [_window(config, kind) - 1 for kind in kinds[:with_own_keys]]
+    return [sum(steps[layer:]) for layer in range(depth)]
+
+
+def _window(config: Any, kind: str) -> float:
+    if kind in _SEEING_ONE_TOKEN:
+        return 1
+    setting = _WINDOWS.get(kind, "")
+    # A checkpoint may name a window that its architecture ignores.
+    return (hasattr(type(config), setting) and getattr(config, setting)) or math.inf
