@@ -83,7 +83,8 @@ class Benchmark:
     def steering_cost(self) -> None:
         """Taking turns, since the difference is smaller than a machine's drift."""
         works = [partial(self.ours, self.hog, each) for each in (FAINT, Steering(recipe="none"))]
-        turns = [[measure("our `recipe=none`", work, runs=1) for work in works] for _ in range(5)]
+        works[0]()  # packs the weights, which both sides then use
+        turns = [[measure("our `recipe=none`", work, runs=1) for work in works] for _ in range(11)]
         ours, plain = (
             replace(side[0], seconds=[turn.median for turn in side])
             for side in zip(*turns, strict=True)
