@@ -46,4 +46,5 @@ def _window(config: Any, kind: str) -> float:
         return 1
     setting = _WINDOWS.get(kind, "")
     # A checkpoint may name a window that its architecture ignores.
-    return (hasattr(type(config), setting) and getattr(config, setting)) or math.inf
+    size = hasattr(type(config), setting) and getattr(config, setting)
+    return size if size and size > 0 else math.inf

@@ -1,8 +1,8 @@
 """Float32 matrix products on a CPU, each by the kernel that is fastest for its number of rows.
 
 With few rows, the time goes into fetching and rearranging the weights. Most checkpoints are saved
-in 16 bits, so a 16-bit copy, arranged once, holds the very same numbers. Inputs, products
-and sums all stay in float32.
+in 16 bits, so a 16-bit copy, arranged once, holds the very same numbers. Inputs, products and sums
+all stay in float32.
 """
 
 import math

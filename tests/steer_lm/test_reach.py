@@ -51,6 +51,7 @@ def test_steering_ends_exactly_where_it_is_said_to(make_model, architecture, cha
         ("gemma2", {"sliding_window": 3}),
         ("llama", {"sliding_window": 3}),
         ("mistral", {"sliding_window": None}),
+        ("mistral", {"sliding_window": -1}),
         ("mamba", {}),
     ],
 )
