@@ -169,8 +169,9 @@ class FastHFLM(HFLM):
         return [encoded[prompt] for prompt in prompts]
 
     def _fits(self, job: Job, spare: int = 0) -> bool:
-        is_mixed = torch.is_autocast_enabled(self.device.type)
-        return job.max_length + spare <= self._max_fast_length and not is_mixed
+        if not self.decoder or torch.is_autocast_enabled(self.decoder.device.type):
+            return False
+        return job.max_length + spare <= self._max_fast_length
 
     @cached_property
     def _max_fast_length(self) -> int:

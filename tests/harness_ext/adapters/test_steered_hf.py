@@ -8,7 +8,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.model import CachingLM
 from lm_eval.models.huggingface import HFLM
 from tokenizers.processors import TemplateProcessing
-from transformers import AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from harness_ext.adapters.steered_hf import SteeredHF
 from harness_ext.facts.catalog import load_dataset
@@ -83,6 +83,17 @@ def test_under_autocast_it_equals_hf(tiny_checkpoint):
     ours, theirs = SteeredHF(tiny_checkpoint, recipe="none"), HFLM(tiny_checkpoint, device="cpu")
     with torch.autocast("cpu"):
         assert ours.generate_until(generations()) == theirs.generate_until(generations())
+
+
+def test_a_model_offloaded_to_disk_gives_the_same_results(tiny_checkpoint, tmp_path):
+    places = dict.fromkeys(["model.layers", "model.norm", "model.rotary_emb", "lm_head"], "cpu")
+    model = AutoModelForCausalLM.from_pretrained(
+        tiny_checkpoint, device_map=places | {"model.embed_tokens": "disk"}, offload_folder=tmp_path
+    )
+    offloaded, whole = SteeredHF(model, year=2005), SteeredHF(tiny_checkpoint, year=2005)
+    assert offloaded.generate_until(generations()) == whole.generate_until(generations())
+    scored = requests(*PAIRS)
+    assert_same_likelihoods(offloaded.loglikelihood(scored), whole.loglikelihood(scored))
 
 
 def test_a_real_model_equals_the_reference(small_real_model):
